@@ -1,0 +1,84 @@
+// Package sink holds the contract between the run loop and whatever it writes.
+package sink
+
+import (
+	"context"
+	"time"
+
+	"millrace/checkpoint"
+	"millrace/internal/change"
+)
+
+// Sink stores one pipeline's tables and, atomically with them, its checkpoint.
+// Errors that may pass are marked with fault.Transient.
+type Sink interface {
+	// Check tests connections, rights and that the given tables can be written.
+	// It changes no table, and returns every problem, each with its fix.
+	Check(ctx context.Context, tables []*change.Schema) []error
+
+	// Open makes the caller the only writer, by checkpoint.Version.Claim, and
+	// returns the committed state. It is also the one way to recover: after any
+	// error the caller closes the session and opens another.
+	Open(ctx context.Context, claim Claim) (Session, checkpoint.State, error)
+
+	// View reads what is committed, without disturbing the writer.
+	View(ctx context.Context) (View, error)
+
+	// Amend changes entries from outside the writer, if the state is still at the
+	// given version. The writer's next commit fails with checkpoint.ErrStale.
+	Amend(ctx context.Context, at checkpoint.Version, update checkpoint.Entries) error
+}
+
+// Claim says who opens a sink.
+type Claim struct {
+	// Epoch is the one that the caller held before, or 0 to take over.
+	Epoch int64
+	// AcceptChange lets the pipeline inherit the state that it stored under
+	// another name.
+	AcceptChange bool
+}
+
+// Session is one owner's use of a sink, from one goroutine. After an error only
+// Close may be called.
+type Session interface {
+	// Write adds a batch's changes, unseen by readers until Commit. It keeps no
+	// reference to the batch, and holds a bounded number of bytes. Every table was
+	// announced through Alter first.
+	Write(ctx context.Context, batch *change.Batch) error
+
+	// Pace says when the run loop should commit what has been written.
+	Pace() Pace
+
+	// Commit makes all writes durable and visible together with the update to the
+	// checkpoint, or does neither. With nothing to store it still checks that the
+	// session is the owner. After an error the outcome is unknown until Open.
+	Commit(ctx context.Context, update checkpoint.Entries) error
+
+	// Alter carries out a DDL and commits the update, so that after a crash the
+	// next Open finds both or neither. All earlier writes are committed.
+	Alter(ctx context.Context, ddl *change.DDL, update checkpoint.Entries) error
+
+	// Close drops what is not committed.
+	Close()
+}
+
+// Pace is a sink's wish for its next commit. The run loop grants it at the next
+// transaction boundary.
+type Pace struct {
+	// Full asks for a commit now, however much is waiting.
+	Full bool
+	// Every is the time that writes may stay uncommitted. Zero asks for a commit
+	// whenever nothing more is waiting.
+	Every time.Duration
+}
+
+// View is one moment of a sink: its tables agree with its state.
+type View interface {
+	State() checkpoint.State
+
+	// Scan emits a table's rows as change.Copy. The batch is valid during the call
+	// only. An error from emit ends the scan and is returned.
+	Scan(ctx context.Context, table change.TableName, emit func(*change.Batch) error) error
+
+	Close()
+}

@@ -1,0 +1,44 @@
+// Package source holds the contract between the run loop and whatever it reads.
+package source
+
+import (
+	"context"
+
+	"millrace/checkpoint"
+	"millrace/internal/change"
+)
+
+// Source reads changes. It keeps nothing between calls: all that it needs to
+// resume is in the marks of its batches. Errors that may pass are marked with
+// fault.Transient, and the run loop does the retrying.
+type Source interface {
+	// Check tests connections, rights and settings, and changes nothing. It
+	// reports every problem that it finds, each with its fix.
+	Check(ctx context.Context) Report
+
+	// Read emits batches in order, one call at a time, until it fails, ctx ends or
+	// the request is met. The first batch declares the tables. emit takes the
+	// batch over and blocks while the pipeline is full; its error ends the read.
+	// An idle source emits empty batches, to advance its marks and its Progress.
+	Read(ctx context.Context, request Request, emit func(*change.Batch) error) error
+}
+
+// Request says where a read starts and ends.
+type Request struct {
+	// From holds the committed marks of earlier reads. It is the source's own copy.
+	From checkpoint.Entries
+	// UntilCaughtUp ends the read at the head that the source has once no table
+	// is left to copy.
+	UntilCaughtUp bool
+}
+
+// Report is the result of a check.
+type Report struct {
+	Tables   []*change.Schema
+	Notes    []string // what the user should know, though it stops nothing
+	Problems []error
+}
+
+// RecopyKey is the entry that asks for a table to be read again from nothing. A
+// source that finds it emits change.BeginCopy, and removes the entry in that batch.
+func RecopyKey(table change.TableName) string { return "recopy/" + table.Key() }
