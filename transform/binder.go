@@ -1,0 +1,167 @@
+package transform
+
+import (
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"strings"
+
+	"millrace/internal/change"
+	"millrace/internal/fault"
+)
+
+// field is a column at some point of the chain.
+type field struct {
+	change.Column
+	slot int
+	// shows lists the parts of the source that can be read from the value.
+	shows []origin
+}
+
+// origin is a source column, or the part of it at a JSON path.
+type origin struct {
+	column int
+	path   []pathStep
+}
+
+// encloses reports whether inner lies strictly inside o.
+func (o origin) encloses(inner origin) bool {
+	return o.column == inner.column && len(o.path) < len(inner.path) && slices.Equal(o.path, inner.path[:len(o.path)])
+}
+
+// pathStep is a key of a JSON object, or an index of an array if key is empty.
+type pathStep struct {
+	key   string
+	index int
+}
+
+// inputs lists the IDs of the source's columns that the value depends on.
+func (f *field) inputs() []int {
+	if f.Computed {
+		return f.Inputs
+	}
+	return []int{f.ID}
+}
+
+// binder follows a table's fields through the processors.
+type binder struct {
+	in     *change.Schema
+	stage  string // the processor being bound
+	fields []field
+	masked []field // as they were before their masks
+	usedID map[int]bool
+	bound  Bound
+}
+
+func newBinder(in *change.Schema) *binder {
+	b := &binder{in: in, usedID: map[int]bool{}}
+	for _, column := range in.Columns {
+		b.fields = append(b.fields, field{column, b.newSlot(), []origin{{column: column.ID}}})
+	}
+	return b
+}
+
+func (b *binder) newSlot() int {
+	b.bound.slots++
+	return b.bound.slots - 1
+}
+
+func (b *binder) addStep(s step) { b.bound.steps = append(b.bound.steps, s) }
+
+// index returns the position of the named field, or -1.
+func (b *binder) index(name string) int {
+	return slices.IndexFunc(b.fields, func(f field) bool { return b.sameName(f.Name, name) })
+}
+
+func (b *binder) sameName(x, y string) bool {
+	return x == y || b.in.SQL != nil && strings.EqualFold(x, y)
+}
+
+// find returns the named field.
+func (b *binder) find(name string) (field, error) {
+	if at := b.index(name); at >= 0 {
+		return b.fields[at], nil
+	}
+	names := make([]string, len(b.fields))
+	for i := range b.fields {
+		names[i] = b.fields[i].Name
+	}
+	return field{}, fault.Fix(fmt.Errorf("there is no field %q", name),
+		"did you mean %q? The fields at this point are %s. `tables` limits a processor to some tables", fault.Nearest(name, names), strings.Join(names, ", "))
+}
+
+// put adds a computed field in a new slot. One that replaces a field takes its
+// place and ID. Other IDs follow from the name, so that they outlast changes to
+// the source's table and to the rest of the pipeline file.
+func (b *binder) put(f field) (slot int) {
+	f.Computed, f.Encoding, f.slot = true, "", b.newSlot()
+	if at := b.index(f.Name); at >= 0 {
+		f.ID, f.Name = b.fields[at].ID, b.fields[at].Name
+		b.fields[at] = f
+		return f.slot
+	}
+	f.ID = change.FirstComputedID + int(crc32.ChecksumIEEE([]byte(f.Name))>>2)
+	for b.usedID[f.ID] {
+		f.ID++
+	}
+	b.usedID[f.ID] = true
+	b.fields = append(b.fields, f)
+	return f.slot
+}
+
+// isUnique reports whether the field is part of the key or of a unique index.
+func (b *binder) isUnique(f field) bool {
+	if slices.ContainsFunc(b.in.Key, func(at int) bool { return b.in.Columns[at].ID == f.ID }) {
+		return true
+	}
+	return b.in.SQL != nil && slices.ContainsFunc(b.in.SQL.Indexes, func(index change.Index) bool {
+		return (index.Kind == change.PrimaryIndex || index.Kind == change.UniqueIndex) &&
+			slices.ContainsFunc(index.Parts, func(part change.IndexPart) bool { return part.Column == f.ID })
+	})
+}
+
+func (b *binder) finish() (*Bound, error) {
+	out := &change.Schema{Table: b.in.Table, SQL: b.in.SQL}
+	for _, f := range b.fields {
+		if err := b.checkHidden(f); err != nil {
+			return nil, err
+		}
+		out.Columns = append(out.Columns, f.Column)
+		b.bound.outputs = append(b.bound.outputs, f.slot)
+	}
+	if len(out.Columns) == 0 {
+		return nil, fault.Fix(fmt.Errorf("no field of %d is left", len(b.in.Columns)), "keep at least one")
+	}
+	for _, at := range b.in.Key {
+		key := b.in.Columns[at]
+		kept := out.FindID(key.ID)
+		if kept < 0 {
+			return nil, fault.Fix(fmt.Errorf("the key column %q is dropped, so updates could not find their rows", key.Name), "keep it, or hide it with a sha256 mask")
+		}
+		out.Columns[kept].Nullable = key.Nullable
+		out.Key = append(out.Key, kept)
+	}
+	bound := b.bound
+	bound.Output = out
+	return &bound, nil
+}
+
+// checkHidden refuses an output field that holds the JSON of a masked one.
+func (b *binder) checkHidden(output field) error {
+	for _, masked := range b.masked {
+		for _, secret := range masked.shows {
+			if slices.ContainsFunc(output.shows, func(o origin) bool { return o.encloses(secret) }) {
+				return fault.Fix(fmt.Errorf("%q is masked, but %q holds the JSON that it was read from and reaches the sink", masked.Name, output.Name),
+					"drop %q with `assign`, or remove `keep: true`", output.Name)
+			}
+		}
+	}
+	return nil
+}
+
+// union merges two sets of column IDs into a new, sorted one.
+func union(x, y []int) []int {
+	all := slices.Concat(x, y)
+	slices.Sort(all)
+	return slices.Compact(all)
+}
