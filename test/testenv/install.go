@@ -24,8 +24,7 @@ func cacheDir() (string, error) {
 
 // cached returns the named folder of the cache, which build creates the first
 // time. Conda environments cannot be moved, so the folder is built in place and
-// a marker, written last, tells a whole one from an interrupted one. One lock
-// serves the cache, because installers share their downloads.
+// a marker, written last, tells a whole one from an interrupted one.
 func cached(name string, build func(dir string) error) (string, error) {
 	root, err := cacheDir()
 	if err != nil {
@@ -36,10 +35,7 @@ func cached(name string, build func(dir string) error) (string, error) {
 	if exists(marker) {
 		return dir, nil
 	}
-	if err := os.MkdirAll(root, 0o755); err != nil {
-		return "", err
-	}
-	held, err := lock(root, 0)
+	held, err := lockCache(dir)
 	if err != nil {
 		return "", err
 	}
@@ -56,12 +52,27 @@ func cached(name string, build func(dir string) error) (string, error) {
 	return dir, os.WriteFile(marker, nil, 0o644)
 }
 
+// lockCache locks a folder of the cache, which need not exist.
+func lockCache(dir string) (*os.File, error) {
+	path := filepath.Join(filepath.Dir(dir), ".locks", filepath.Base(dir))
+	if err := os.MkdirAll(path, 0o755); err != nil {
+		return nil, err
+	}
+	return lock(path, 0)
+}
+
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil
 }
 
 func installConda(dir string, packages []string) error {
+	// One at a time, because all environments share conda's downloads.
+	held, err := lockCache(filepath.Join(filepath.Dir(dir), "conda"))
+	if err != nil {
+		return err
+	}
+	defer held.Close()
 	for _, installer := range []string{"micromamba", "mamba", "conda"} {
 		if _, err := exec.LookPath(installer); err == nil {
 			args := []string{"create", "--yes", "--quiet", "--prefix", dir, "--override-channels", "--channel", "conda-forge"}

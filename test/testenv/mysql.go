@@ -30,7 +30,7 @@ type MySQLOptions struct {
 	Durable bool     // keep the server's own durability and buffer sizes
 	Flags   []string // further server flags, which override the defaults
 	Zone    string   // the server's system time zone; UTC by default
-	CloneOf *MySQL   // a stopped server whose data this one starts with
+	Image   Image    // the data to start with; none by default
 }
 
 // MySQL is a MySQL or MariaDB server.
@@ -52,6 +52,23 @@ func StartMySQL(t testing.TB, options MySQLOptions) *MySQL {
 	t.Cleanup(s.remove)
 	s.Start(t)
 	return s
+}
+
+// An Image is a server's data at rest, binlog included.
+type Image string
+
+// CachedImage returns the named image. The first time on a machine, it starts a
+// server and has fill load it, so the name must tell all that fill does.
+func CachedImage(t testing.TB, name string, options MySQLOptions, fill func(*MySQL)) Image {
+	t.Helper()
+	dir, err := cached(name, func(dir string) error {
+		s := StartMySQL(t, options)
+		fill(s)
+		s.Stop(t)
+		return os.CopyFS(filepath.Join(dir, "data"), os.DirFS(filepath.Join(s.dir, "data")))
+	})
+	must(t, err)
+	return Image(dir)
 }
 
 var shared sync.Map // of *sharedServer
@@ -96,10 +113,8 @@ func newMySQL(t testing.TB, options MySQLOptions) *MySQL {
 	options.Tool.Need(t)
 	s := &MySQL{Address: FreeAddress(t), Options: options, dir: tempDir(t), id: 1 + rand.Uint32N(1<<30)}
 	_, s.Port, _ = net.SplitHostPort(s.Address)
-	var origin string
-	if options.CloneOf != nil {
-		origin = options.CloneOf.dir
-	} else {
+	origin := string(options.Image)
+	if origin == "" {
 		origin = s.template(t)
 	}
 	data := filepath.Join(s.dir, "data")

@@ -22,7 +22,8 @@ type Querier interface {
 }
 
 // Open returns connections to a database, which close when the test ends. They
-// accept several statements at once, and show TIMESTAMPs in UTC.
+// accept several statements at once, and are strict and in UTC whatever the
+// server's settings.
 func (s *MySQL) Open(t testing.TB, database string) *sql.DB {
 	t.Helper()
 	db := s.connect(t, database)
@@ -46,7 +47,7 @@ func (s *MySQL) connect(t testing.TB, database string) *sql.DB {
 	config.User, config.Passwd = User, Password
 	config.MultiStatements, config.InterpolateParams = true, true
 	config.MaxAllowedPacket = 1 << 30
-	config.Params = map[string]string{"time_zone": "'+00:00'"}
+	config.Params = map[string]string{"time_zone": "'+00:00'", "sql_mode": "'STRICT_TRANS_TABLES,NO_ENGINE_SUBSTITUTION'"}
 	config.Logger = new(mysql.NopLogger)
 	connector, err := mysql.NewConnector(config)
 	must(t, err)
