@@ -1,6 +1,7 @@
 package transform
 
 import (
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"slices"
@@ -16,6 +17,8 @@ type field struct {
 	slot int
 	// shows lists the parts of the source that can be read from the value.
 	shows []origin
+	// unstable says that the value depends on the clock.
+	unstable bool
 }
 
 // origin is a source column, or the part of it at a JSON path.
@@ -27,12 +30,6 @@ type origin struct {
 // encloses reports whether inner lies strictly inside o.
 func (o origin) encloses(inner origin) bool {
 	return o.column == inner.column && len(o.path) < len(inner.path) && slices.Equal(o.path, inner.path[:len(o.path)])
-}
-
-// pathStep is a key of a JSON object, or an index of an array if key is empty.
-type pathStep struct {
-	key   string
-	index int
 }
 
 // inputs lists the IDs of the source's columns that the value depends on.
@@ -56,7 +53,7 @@ type binder struct {
 func newBinder(in *change.Schema) *binder {
 	b := &binder{in: in, usedID: map[int]bool{}}
 	for _, column := range in.Columns {
-		b.fields = append(b.fields, field{column, b.newSlot(), []origin{{column: column.ID}}})
+		b.fields = append(b.fields, field{Column: column, slot: b.newSlot(), shows: []origin{{column: column.ID}}})
 	}
 	return b
 }
@@ -109,12 +106,13 @@ func (b *binder) put(f field) (slot int) {
 	return f.slot
 }
 
+func (b *binder) isKey(f field) bool {
+	return slices.ContainsFunc(b.in.Key, func(at int) bool { return b.in.Columns[at].ID == f.ID })
+}
+
 // isUnique reports whether the field is part of the key or of a unique index.
 func (b *binder) isUnique(f field) bool {
-	if slices.ContainsFunc(b.in.Key, func(at int) bool { return b.in.Columns[at].ID == f.ID }) {
-		return true
-	}
-	return b.in.SQL != nil && slices.ContainsFunc(b.in.SQL.Indexes, func(index change.Index) bool {
+	return b.isKey(f) || b.in.SQL != nil && slices.ContainsFunc(b.in.SQL.Indexes, func(index change.Index) bool {
 		return (index.Kind == change.PrimaryIndex || index.Kind == change.UniqueIndex) &&
 			slices.ContainsFunc(index.Parts, func(part change.IndexPart) bool { return part.Column == f.ID })
 	})
@@ -130,7 +128,7 @@ func (b *binder) finish() (*Bound, error) {
 		b.bound.outputs = append(b.bound.outputs, f.slot)
 	}
 	if len(out.Columns) == 0 {
-		return nil, fault.Fix(fmt.Errorf("no field of %d is left", len(b.in.Columns)), "keep at least one")
+		return nil, fault.Fix(errors.New("no field is left"), "keep at least one")
 	}
 	for _, at := range b.in.Key {
 		key := b.in.Columns[at]
@@ -157,6 +155,25 @@ func (b *binder) checkHidden(output field) error {
 		}
 	}
 	return nil
+}
+
+// blame returns the function that names a stage and a field in a row's error.
+func (b *binder) blame(name string) func(error) error {
+	stage := b.stage
+	return func(err error) error { return fmt.Errorf("%s: field %q: %w", stage, name, err) }
+}
+
+// compute adds a field whose value is that of an expression.
+func (b *binder) compute(name string, e *expression) {
+	f := field{Column: e.Column, shows: e.shows, unstable: e.unstable}
+	f.Name = name
+	slot, blame := b.put(f), b.blame(name)
+	b.addStep(func(f *frame) error {
+		if f.slots[slot] = e.eval(f); f.failure != nil {
+			return blame(f.failed())
+		}
+		return nil
+	})
 }
 
 // union merges two sets of column IDs into a new, sorted one.

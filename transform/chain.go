@@ -12,6 +12,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/go-faster/jx"
+
 	"millrace/internal/change"
 	"millrace/internal/fault"
 )
@@ -196,6 +198,7 @@ type frame struct {
 	op      change.Op
 	slots   []change.Value
 	scratch []byte
+	json    jx.Decoder
 	// failure is the first error of the expression that is being evaluated.
 	failure error
 }

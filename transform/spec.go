@@ -17,6 +17,12 @@ import (
 type Spec struct {
 	Line   int             `yaml:",line"`
 	Tables change.Patterns `yaml:"tables"`
+
+	ParseJSON *ParseJSON `yaml:"parse_json"`
+	Filter    *Filter    `yaml:"filter"`
+	Mask      *Mask      `yaml:"mask"`
+	Replace   *Replace   `yaml:"replace"`
+	Assign    *Assign    `yaml:"assign"`
 }
 
 // processor is the settings of one kind of processor.
