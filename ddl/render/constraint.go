@@ -1,0 +1,130 @@
+package render
+
+import (
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"strings"
+
+	"millrace/ddl/internal/sqltext"
+	"millrace/internal/change"
+	"millrace/internal/dialect"
+)
+
+// derivedName spells a constraint's name as a server derives it from the table's.
+// The server then changes it with the table's, and no other table can have it.
+func (t *table) derivedName(infix, origin string) string {
+	if at := strings.LastIndex(origin, infix); at >= 0 {
+		origin = origin[at+len(infix):]
+	}
+	name := t.schema.Table.Name + infix + origin
+	if runes := []rune(name); len(runes) > 64 {
+		return fmt.Sprintf("%s_%08x", string(runes[:55]), crc32.ChecksumIEEE([]byte(name)))
+	}
+	return name
+}
+
+func (t *table) planForeignKeys() {
+	for _, key := range t.origin.ForeignKeys {
+		var columns []string
+		for _, id := range key.Columns {
+			c := t.byID(id)
+			if c != nil && !c.Computed && t.schema.Columns[t.schema.FindID(id)].SQL != nil && !c.virtual() {
+				columns = append(columns, c.Name)
+			}
+		}
+		served := slices.ContainsFunc(t.indexes, func(index change.Index) bool {
+			return isOrdered(&index) && !index.Hashed && len(index.Parts) >= len(key.Columns) &&
+				slices.EqualFunc(key.Columns, index.Parts[:len(key.Columns)], func(id int, part change.IndexPart) bool { return part.Column == id && part.Prefix == 0 })
+		})
+		if key.Parent == (change.TableName{}) || len(columns) < len(key.Columns) || !served {
+			continue
+		}
+		if key.Derived {
+			key.Name = t.derivedName("_ibfk_", key.Name)
+		}
+		parent := " REFERENCES " + dialect.Table(key.Parent) + " "
+		actions := ""
+		if key.OnDelete != change.Restrict {
+			actions += " ON DELETE " + string(key.OnDelete)
+		}
+		if key.OnUpdate != change.Restrict {
+			actions += " ON UPDATE " + string(key.OnUpdate)
+		}
+		parentColumns := names(key.ParentColumns)
+		definition := "CONSTRAINT " + dialect.Name(key.Name) + " FOREIGN KEY " + names(columns) + parent + parentColumns + actions
+		if key.Parent == t.schema.Table {
+			parentColumns = t.identity(parentColumns)
+		}
+		t.foreignKeys = append(t.foreignKeys, part{key.Name, definition, t.identity(names(columns)) + parent + parentColumns + actions})
+	}
+}
+
+func (t *table) planChecks() {
+	for _, check := range t.origin.Checks {
+		e, ok := t.carry(check.Expression)
+		if !ok || !t.steady(&e) || !t.native && (check.NotEnforced || !t.portableCheck(&e)) {
+			continue
+		}
+		if check.Column != 0 && t.grammar.TableScopedChecks {
+			if c := t.byID(check.Column); c != nil && !c.Computed {
+				c.check = e.text
+			}
+			continue
+		}
+		if check.Derived || !t.native && !t.grammar.TableScopedChecks {
+			check.Name = t.derivedName("_chk_", check.Name)
+		}
+		if check.Derived && t.grammar.TableScopedChecks { // where it would not follow a rename
+			check.Name = check.Name[max(strings.LastIndex(check.Name, "_chk_"), -1)+1:]
+		}
+		condition := "CHECK (" + e.text + ")"
+		if check.NotEnforced {
+			condition += " NOT ENFORCED"
+		}
+		t.checks = append(t.checks, part{check.Name, "CONSTRAINT " + dialect.Name(check.Name) + " " + condition, condition + t.identity(condition)})
+	}
+}
+
+var comparisons = sqltext.Words("= <> != < > <= >= is in between")
+
+// portableCheck reports whether the other flavour takes a check, and passes the
+// same rows. MySQL wants a condition, on columns that nothing changes by itself.
+func (t *table) portableCheck(e *expression) bool {
+	return e.only(portableConditions) && e.uses(comparisons) && !slices.ContainsFunc(e.columns, func(c *change.Column) bool {
+		return c.SQL.AutoIncrement || slices.ContainsFunc(t.origin.ForeignKeys, func(key change.ForeignKey) bool { return slices.Contains(key.Columns, c.ID) })
+	})
+}
+
+// planPartitioning carries the partitioning if the target's table allows it.
+func (t *table) planPartitioning() {
+	p := sqltext.SplitPartitioning(t.origin.Partitioning)
+	e, ok := t.carry(p.Scheme)
+	if !ok || p.Scheme == "" || !t.typedAlike(&e) || len(t.foreignKeys) > 0 {
+		return
+	}
+	whole := expression{tokens: sqltext.Tokens(t.origin.Partitioning)}
+	if !t.native && !whole.only(portablePartitions) {
+		return
+	}
+	for i := range t.indexes {
+		index := &t.indexes[i]
+		outside := func(c *change.Column) bool {
+			return !slices.ContainsFunc(index.Parts, func(part change.IndexPart) bool { return part.Column == c.ID && part.Prefix == 0 })
+		}
+		if !isOrdered(index) || isUnique(index) && slices.ContainsFunc(e.columns, outside) {
+			return
+		}
+	}
+	if strings.Contains(p.Scheme, "()") && !t.keyFitsPartitions() || slices.ContainsFunc(t.columns, func(c column) bool { return sqltext.Geometries[c.SQL.Type] }) {
+		return
+	}
+	t.partitioning = sqltext.Partitioning{Scheme: e.text, Partitions: p.Partitions}
+}
+
+// keyFitsPartitions reports whether KEY (), which stands for the key, is allowed.
+func (t *table) keyFitsPartitions() bool {
+	return len(t.schema.Key) > 0 && !slices.ContainsFunc(t.indexes, func(index change.Index) bool {
+		return isUnique(&index) && slices.ContainsFunc(t.schema.Key, func(at int) bool { return !hasColumn(&index, t.columns[at].ID) })
+	})
+}
