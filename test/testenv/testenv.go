@@ -29,8 +29,8 @@ import (
 func Main(m *testing.M) {
 	m.Run()
 	stopShared()
-	if dir, err := scratch(); err == nil {
-		_ = os.RemoveAll(dir)
+	if scratchLock != nil {
+		_ = os.RemoveAll(scratchLock.Name())
 	}
 }
 
