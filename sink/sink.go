@@ -62,6 +62,14 @@ type Session interface {
 	Close()
 }
 
+// Finder is a Session that can look up its own rows, written or committed. Without
+// it, a cascade cannot be followed from one table into the next.
+type Finder interface {
+	// Find adds to the batch, as change.Copy, rows that the cascade would change:
+	// none only if there are none, and no more than fit a batch or so.
+	Find(ctx context.Context, cascade *change.Change, into *change.Batch) error
+}
+
 // Pace is a sink's wish for its next commit. The run loop grants it at the next
 // transaction boundary.
 type Pace struct {

@@ -30,6 +30,9 @@ type Request struct {
 	// UntilCaughtUp ends the read at the head that the source has once no table
 	// is left to copy.
 	UntilCaughtUp bool
+	// Conceals reports whether processors hide a table's key, whose values must
+	// then stay out of the marks.
+	Conceals func(*change.Schema) bool
 }
 
 // Report is the result of a check.

@@ -105,6 +105,12 @@ func (b *Batch) Size() int {
 	return b.held + b.bytes.taken + b.values.taken*int(unsafe.Sizeof(Value{})) + len(b.Changes)*int(unsafe.Sizeof(Change{}))
 }
 
+// Footprint is Size with the recycled memory that the batch holds unused.
+func (b *Batch) Footprint() int {
+	spare := len(b.values.blocks) - b.values.used + len(b.bytes.blocks) - b.bytes.used
+	return b.Size() + (spare+2)*blockBytes + (cap(b.Changes)-len(b.Changes))*int(unsafe.Sizeof(Change{}))
+}
+
 // Mark sets a checkpoint entry. An empty value removes the entry.
 func (b *Batch) Mark(key, value string) {
 	if b.Marks == nil {

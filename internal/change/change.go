@@ -10,8 +10,9 @@ const (
 	Delete               // Before
 	Copy                 // After: a row that was read, not an event
 	// Cascade is a foreign key's action on every row that matches Before in the
-	// Match columns: they take After's values there, or go if After is nil. The
-	// other columns of both rows are NULL.
+	// Match columns, as the server compares. Such a row goes if After is nil, and
+	// else takes After's value wherever it differs from Before. The other columns
+	// of Before are NULL.
 	Cascade
 )
 

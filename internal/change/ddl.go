@@ -5,8 +5,8 @@ type Action uint8
 
 // The actions, with the schemas that each carries.
 const (
-	// Declare (After) opens every read, once for each table: this is its schema
-	// at the checkpoint. It does not imply that the table is new.
+	// Declare (After) introduces a table to a read, with its schema at that point.
+	// It does not imply that the table is new, or empty.
 	Declare Action = iota + 1
 	// Create (After) is a new, empty table.
 	Create
@@ -31,13 +31,15 @@ type TableChange struct {
 	// Unrepeatable marks an Alter whose effect on the old rows does not follow
 	// from the two schemas, such as a volatile default or a dropped partition.
 	Unrepeatable bool
-	// Copying marks a Declare between the table's BeginCopy and its EndCopy.
-	Copying bool
+	// Rows estimates the size of the table at a BeginCopy.
+	Rows int64
 }
 
 // DDL is a group of table changes that take effect together, in order.
 type DDL struct {
 	// Statement is the source's SQL, or empty if the source's reader made the DDL.
 	Statement string
-	Tables    []TableChange
+	// At names the statement's place in the source, the same on every read.
+	At     string
+	Tables []TableChange
 }

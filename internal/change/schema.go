@@ -53,6 +53,8 @@ type Schema struct {
 	Key []int `json:"key,omitempty"`
 	// SQL is the rest of the definition, if a SQL table is the origin.
 	SQL *SQLTable `json:"sql,omitempty"`
+	// Retains marks a target table that rightly holds rows which its source does not.
+	Retains bool `json:"retains,omitempty"`
 }
 
 // Column is one column of a Schema.
@@ -81,7 +83,9 @@ type Column struct {
 
 // Clone returns a copy whose Columns and Key may be changed.
 func (s *Schema) Clone() *Schema {
-	return &Schema{s.Table, slices.Clone(s.Columns), slices.Clone(s.Key), s.SQL}
+	clone := *s
+	clone.Columns, clone.Key = slices.Clone(s.Columns), slices.Clone(s.Key)
+	return &clone
 }
 
 // Find returns the index of the named column, or -1. As in MySQL, the columns of
@@ -104,6 +108,23 @@ func (s *Schema) Names() []string {
 		names[i] = s.Columns[i].Name
 	}
 	return names
+}
+
+// KeyNames lists the names of the key's columns.
+func (s *Schema) KeyNames() []string {
+	names := make([]string, len(s.Key))
+	for i, column := range s.Key {
+		names[i] = s.Columns[column].Name
+	}
+	return names
+}
+
+// ForeignKeys lists the table's foreign keys.
+func (s *Schema) ForeignKeys() []ForeignKey {
+	if s.SQL == nil {
+		return nil
+	}
+	return s.SQL.ForeignKeys
 }
 
 // FirstComputedID starts the IDs of the columns that processors add, far above
