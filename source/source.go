@@ -3,6 +3,7 @@ package source
 
 import (
 	"context"
+	"time"
 
 	"millrace/checkpoint"
 	"millrace/internal/change"
@@ -45,3 +46,21 @@ type Report struct {
 // RecopyKey is the entry that asks for a table to be read again from nothing. A
 // source that finds it emits change.BeginCopy, and removes the entry in that batch.
 func RecopyKey(table change.TableName) string { return "recopy/" + table.Key() }
+
+// Requested is the value of a RecopyKey entry.
+const Requested = "requested"
+
+// Positioner is a Source whose place an operator can see and move.
+type Positioner interface {
+	// Position describes the place that the stored marks name.
+	Position(stored checkpoint.Entries) (string, error)
+	// Move returns the update after which the next read begins at start.
+	Move(start Start) (checkpoint.Entries, error)
+}
+
+// Start is a place to begin reading. At most one field is set; none means the head.
+type Start struct {
+	Position string    `yaml:"position" json:"position,omitempty"`
+	GTID     string    `yaml:"gtid" json:"gtid,omitempty"`
+	Time     time.Time `yaml:"time" json:"time,omitzero"`
+}

@@ -204,6 +204,6 @@ func (p *plan) vacate(b *binding, target change.TableName) error {
 // requestCopy has the source read a table again.
 func (p *plan) requestCopy(b *binding) {
 	b.Stale, p.touched[b], p.recopy = true, true, true
-	p.marks[source.RecopyKey(b.Source)] = "{}"
+	p.marks[source.RecopyKey(b.Source)] = source.Requested
 	p.outcomes = append(p.outcomes, fmt.Sprintf("%s is copied again", b.Source))
 }

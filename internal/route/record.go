@@ -75,25 +75,35 @@ func Records(stored checkpoint.Entries) ([]Record, error) {
 // Table is the state of one source table.
 type Table struct {
 	Source, Target change.TableName
-	// Phase is streaming, copying, waiting for a copy or ignored.
-	Phase string
+	Phase          Phase
 	// Mirrors says that the target should hold the processed rows and no others,
 	// apart from other shards' and those marked as deleted.
 	Mirrors bool
 }
 
+// Phase is what the pipeline is doing with a table.
+type Phase string
+
+// The phases.
+const (
+	Streaming Phase = "streaming"
+	Copying   Phase = "copying"
+	Waiting   Phase = "waiting for a copy"
+	Ignored   Phase = "ignored"
+)
+
 // Tables lists the source tables that the router knows, by name.
 func (r *Router) Tables() []Table {
 	var tables []Table
 	for _, b := range r.bindingsWhere(func(*binding) bool { return true }) {
-		table := Table{b.Source, b.Target, "streaming", !b.Kept && !b.Settings.DML.ChangeLog && len(b.Settings.DML.Ignore) == 0}
+		table := Table{b.Source, b.Target, Streaming, !b.Kept && !b.Settings.DML.ChangeLog && len(b.Settings.DML.Ignore) == 0}
 		switch {
 		case b.Ignored:
-			table.Phase = "ignored"
+			table.Phase = Ignored
 		case b.Stale || r.stored[source.RecopyKey(b.Source)] != "":
-			table.Phase = "waiting for a copy"
+			table.Phase = Waiting
 		case b.Copy != "":
-			table.Phase = "copying"
+			table.Phase = Copying
 		}
 		tables = append(tables, table)
 	}

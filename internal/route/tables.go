@@ -222,7 +222,7 @@ func (p *plan) rename(b *binding, name change.TableName, ignored []ddl.Kind) err
 		// Its rows name their origin, or follow other rules now: it leaves as if
 		// dropped, and is copied under its new name.
 		err := p.leave(b, slices.Contains(ignored, ddl.RenameTable))
-		p.marks[source.RecopyKey(name)], p.recopy = "{}", true
+		p.marks[source.RecopyKey(name)], p.recopy = source.Requested, true
 		return err
 	}
 	if now.Route != b.Target && !slices.Contains(ignored, ddl.RenameTable) {
