@@ -24,8 +24,9 @@ type Sink interface {
 	// View reads what is committed, without disturbing the writer.
 	View(ctx context.Context) (View, error)
 
-	// Amend changes entries from outside the writer, if the state is still at the
-	// given version. The writer's next commit fails with checkpoint.ErrStale.
+	// Amend changes entries from outside the writer, whose next commit then fails
+	// with checkpoint.ErrStale. It may itself fail with that error if the state is
+	// no longer at the given version, and must after a takeover.
 	Amend(ctx context.Context, at checkpoint.Version, update checkpoint.Entries) error
 }
 

@@ -31,6 +31,8 @@ type TableChange struct {
 	// Unrepeatable marks an Alter whose effect on the old rows does not follow
 	// from the two schemas, such as a volatile default or a dropped partition.
 	Unrepeatable bool
+	// DropsDatabase marks a Drop that is part of dropping the table's database.
+	DropsDatabase bool
 	// Rows estimates the size of the table at a BeginCopy.
 	Rows int64
 }

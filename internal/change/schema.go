@@ -11,6 +11,10 @@ type TableName struct {
 	Name     string `json:"name"`
 }
 
+// OwnTablePrefix starts the name of every table that Millrace keeps for itself. No
+// source selects such a table.
+const OwnTablePrefix = "_millrace_"
+
 // ParseTableName splits "database.table" at its first dot.
 func ParseTableName(text string) TableName {
 	database, name, qualified := strings.Cut(text, ".")
@@ -55,6 +59,8 @@ type Schema struct {
 	SQL *SQLTable `json:"sql,omitempty"`
 	// Retains marks a target table that rightly holds rows which its source does not.
 	Retains bool `json:"retains,omitempty"`
+	// Lookups lists the IDs of the columns by which cascades find a target's rows.
+	Lookups []int `json:"lookups,omitempty"`
 }
 
 // Column is one column of a Schema.

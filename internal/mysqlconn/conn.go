@@ -117,6 +117,11 @@ func (c *Conn) Exec(ctx context.Context, sql string) error {
 	return err
 }
 
+// BeginSnapshot starts a transaction that sees all tables as they are now.
+func (c *Conn) BeginSnapshot(ctx context.Context) error {
+	return c.Exec(ctx, "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")
+}
+
 // Outcome is what one statement did.
 type Outcome struct {
 	Affected uint64

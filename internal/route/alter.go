@@ -81,7 +81,7 @@ func (p *plan) finish() error {
 	}
 	for _, child := range p.bindingsWhere(func(b *binding) bool {
 		return b.lane != nil && !b.Stale && !b.Ignored &&
-			slices.ContainsFunc(b.Shape.ForeignKeys(), func(key change.ForeignKey) bool { return parents[key.Parent] })
+			slices.ContainsFunc(b.Shape.ForeignKeys(), func(key change.ForeignKey) bool { return parents[key.Parent] || p.touched[b] })
 	}) {
 		if err := p.redefine(child.Target); err != nil {
 			return err

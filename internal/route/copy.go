@@ -51,7 +51,7 @@ func (p *plan) beginCopy(c change.TableChange) error {
 	before := p.targets[b.Target]
 	shared := len(p.sourcesOf(b.Target)) > 1
 	keyed := len(b.Shape.Key) > 0
-	interrupted := b.Copy == rebuild
+	interrupted := b.Copy == rebuild && !p.config.KeepsExisting
 	if before != nil && (shared || !edited && !interrupted && (b.Settings.DML.ChangeLog || keyed && (p.keepsRows(b) || b.Settings.Merged))) {
 		b.Copy = overlay
 		if fresh {
@@ -61,11 +61,11 @@ func (p *plan) beginCopy(c change.TableChange) error {
 		}
 		return p.redefine(b.Target)
 	}
+	b.Copy, b.Swept = rebuild, b.Generation
 	after, err := p.define(b.Target, []*binding{b})
 	if err != nil {
 		return err
 	}
-	b.Copy, b.Swept = rebuild, b.Generation
 	p.emit(change.TableChange{Action: change.BeginCopy, Before: before, After: after, Rows: c.Rows})
 	return nil
 }

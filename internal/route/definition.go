@@ -64,6 +64,11 @@ func (r *Router) define(target change.TableName, sources []*binding) (*change.Sc
 	}
 	definition.Table = target
 	definition.Retains = slices.ContainsFunc(sources, r.retains)
+	for _, key := range first.Shape.ForeignKeys() {
+		if key.Acts() {
+			definition.Lookups = append(definition.Lookups, first.targetID(key.Columns[0]))
+		}
+	}
 	if definition.SQL != nil {
 		table := *definition.SQL
 		definition.SQL = &table
@@ -157,16 +162,16 @@ func addOwnColumns(definition *change.Schema, b *binding) error {
 }
 
 // foreignKeys returns those keys of a table that its target can have too: both
-// ends are plain copies, with the values that the source has.
+// ends are plain and complete copies, with the values that the source has.
 func (r *Router) foreignKeys(child *binding) []change.ForeignKey {
 	faithful := func(b *binding) bool {
-		return b != nil && !b.Ignored && !b.Held && !r.retains(b) && b.Target.Name == b.Source.Name
+		return b != nil && !b.Ignored && !b.Held && !b.Stale && b.Copy == "" && !r.retains(b) && b.Target.Name == b.Source.Name
 	}
 	unchanged := func(shape *change.Schema, at int) bool { return at >= 0 && !shape.Columns[at].Computed }
 	var keys []change.ForeignKey
 	for _, key := range child.Shape.ForeignKeys() {
 		parent := r.bindings[key.Parent]
-		if !faithful(child) || !faithful(parent) || parent != child && (r.targets[parent.Target] == nil || parent.Stale) {
+		if !faithful(child) || !faithful(parent) || parent != child && r.targets[parent.Target] == nil {
 			continue
 		}
 		sound := true

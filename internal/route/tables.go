@@ -164,7 +164,7 @@ func (p *plan) alter(c change.TableChange) error {
 		repeatable = p.mapShard(b, old) && repeatable
 	}
 	if !repeatable && !b.Settings.DML.ChangeLog {
-		if err := p.checkOverlay(b); err != nil {
+		if err := p.checkOverlay(b, c.Unrepeatable && slices.Contains(kinds, ddl.Partition) && !slices.Contains(ignored, ddl.Partition)); err != nil {
 			return err
 		}
 		p.requestCopy(b)
@@ -186,13 +186,22 @@ func (p *plan) losesValues(b *binding, old *change.Schema) bool {
 	})
 }
 
-// checkOverlay stops a copy that nobody asked for, if it would lose kept rows.
-func (p *plan) checkOverlay(b *binding) error {
-	if len(b.Shape.Key) > 0 || !p.keepsRows(b) || p.stored.Skips(p.ddl.At) {
+// checkOverlay stops a copy that nobody asked for, where it cannot tell the rows
+// that the target is meant to keep from those that the source has removed.
+func (p *plan) checkOverlay(b *binding, removesRows bool) error {
+	var problem, fix string
+	switch {
+	case !p.keepsRows(b) || p.stored.Skips(p.ddl.At):
+		return nil
+	case len(b.Shape.Key) == 0:
+		problem, fix = "it has no key, so the rows that only the target holds would go", "save those rows elsewhere, then run `millrace skip-ddl` to let the copy go ahead"
+	case removesRows && !b.Settings.DML.ignores(change.Delete) && (b.Kept || !b.Settings.sweeps()):
+		problem, fix = "the rows that the source removed cannot be told from those that the target keeps",
+			"if the target holds only the source's rows, remove `existing: keep`; else delete the rows there yourself and run `millrace skip-ddl`"
+	default:
 		return nil
 	}
-	return checkpoint.Skippable(fault.Fix(fmt.Errorf("after %s at %s, %s must be copied again; it has no key, so that would remove the rows that only %s holds",
-		brief(p.ddl.Statement), p.ddl.At, b.Source, b.Target), "save those rows elsewhere, then run `millrace skip-ddl` to let the copy go ahead"), p.ddl.At)
+	return checkpoint.Skippable(fault.Fix(fmt.Errorf("after %s at %s, %s must be copied again, but %s", brief(p.ddl.Statement), p.ddl.At, b.Source, problem), "%s", fix), p.ddl.At)
 }
 
 // keepsRows reports whether a copy must leave rows that the source does not have.
@@ -221,7 +230,7 @@ func (p *plan) rename(b *binding, name change.TableName, ignored []ddl.Kind) err
 	if b.Settings.Merged || !now.sameRows(b.Settings) {
 		// Its rows name their origin, or follow other rules now: it leaves as if
 		// dropped, and is copied under its new name.
-		err := p.leave(b, slices.Contains(ignored, ddl.RenameTable))
+		err := p.leave(b, slices.Contains(ignored, ddl.RenameTable), false)
 		p.marks[source.RecopyKey(name)], p.recopy = source.Requested, true
 		return err
 	}
@@ -254,7 +263,7 @@ func (p *plan) remove(c change.TableChange) error {
 	}
 	keep := len(ignored) > 0
 	if c.Action == change.Drop {
-		return p.leave(b, keep)
+		return p.leave(b, keep, c.DropsDatabase)
 	}
 	if bound, err := p.chain.Bind(c.After); err == nil {
 		p.openLane(b, bound)
@@ -274,7 +283,7 @@ func (p *plan) remove(c change.TableChange) error {
 }
 
 // leave ends a binding. Its rows go too, unless they are to be kept or are history.
-func (p *plan) leave(b *binding, keep bool) error {
+func (p *plan) leave(b *binding, keep, withDatabase bool) error {
 	history := b.Settings.DML.SoftDelete || b.Settings.DML.ChangeLog
 	if !keep && (history || b.Settings.Merged) {
 		p.purge(b, "drop", anyGeneration)
@@ -289,7 +298,7 @@ func (p *plan) leave(b *binding, keep bool) error {
 	case len(others) > 0:
 		return p.redefine(b.Target)
 	default:
-		p.emit(change.TableChange{Action: change.Drop, Before: p.targets[b.Target]})
+		p.emit(change.TableChange{Action: change.Drop, Before: p.targets[b.Target], DropsDatabase: withDatabase})
 	}
 	return nil
 }
