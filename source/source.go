@@ -38,8 +38,11 @@ type Request struct {
 
 // Report is the result of a check.
 type Report struct {
-	Tables   []*change.Schema
-	Notes    []string // what the user should know, though it stops nothing
+	Tables []*change.Schema
+	Notes  []string // what the user should know, though it stops nothing
+	// Doubts fail a check but not a run, since time may settle them: a pattern that
+	// matches no table yet.
+	Doubts   []error
 	Problems []error
 }
 

@@ -20,6 +20,7 @@ func (a *app) checkCommand() *cobra.Command {
 				return err
 			}
 			report := p.Check(command.Context())
+			report.Problems = append(report.Problems, report.Doubts...)
 			result := checkResult{OK: len(report.Problems) == 0, Tables: []string{}, Notes: append([]string{}, report.Notes...), Problems: []string{}}
 			for _, table := range report.Tables {
 				result.Tables = append(result.Tables, table.Table.String())

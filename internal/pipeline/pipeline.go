@@ -72,11 +72,16 @@ func (p *Pipeline) Run(ctx context.Context, options Options) error {
 	for _, note := range report.Notes {
 		p.Log.Info(note)
 	}
+	for _, doubt := range report.Doubts {
+		p.Log.Warn(doubt.Error())
+	}
 
 	writing, abandon := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer abandon(nil)
 	defer context.AfterFunc(ctx, func() {
-		time.AfterFunc(shutdownGrace, func() { abandon(errors.New("the sink did not finish in time; the next run resumes from its last commit")) })
+		time.AfterFunc(shutdownGrace, func() {
+			abandon(errors.New("the sink did not finish in time; the next run resumes from its last commit"))
+		})
 	})()
 
 	claim := sink.Claim{AcceptChange: options.OnEdit != route.StopOnEdit}

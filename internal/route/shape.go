@@ -54,7 +54,10 @@ func evolve(shape, before, after *change.Schema, ignored []ddl.Kind) *change.Sch
 }
 
 func sameDefinition(a, b change.Column) bool {
-	a.Name = b.Name
+	if a.Name = b.Name; a.SQL != nil && b.SQL != nil {
+		a.SQL = new(*a.SQL)
+		a.SQL.Name = b.SQL.Name
+	}
 	return reflect.DeepEqual(a, b)
 }
 

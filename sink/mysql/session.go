@@ -75,7 +75,9 @@ func (s *session) Write(ctx context.Context, batch *change.Batch) error {
 }
 
 // Pace implements sink.Session.
-func (s *session) Pace() sink.Pace { return sink.Pace{Full: s.written >= bufferBytes-2*change.BatchBytes} }
+func (s *session) Pace() sink.Pace {
+	return sink.Pace{Full: s.written >= bufferBytes-2*change.BatchBytes}
+}
 
 // Commit implements sink.Session.
 func (s *session) Commit(ctx context.Context, update checkpoint.Entries) error {
