@@ -45,15 +45,21 @@ func (p *parser) alterations(e *edit) {
 			p.rename(e)
 		case p.accept("convert to"):
 			for p.charsetOption(&e.convert) {
+				e.rebuilds = true
 			}
 		case p.accept("discard tablespace", "import tablespace"):
 			e.movesRows = true
 		case p.accept("order by"):
+			e.rebuilds = true
 			p.list(func() { p.columnName(); p.accept("asc", "desc") })
-		case p.accept("force", "enable keys", "disable keys", "with validation", "without validation", "secondary_load", "secondary_unload", "upgrade partitioning"):
+		case p.accept("force"):
+			e.rebuilds = true
+		case p.accept("enable keys", "disable keys", "with validation", "without validation", "secondary_load", "secondary_unload", "upgrade partitioning"):
 		case p.accept("algorithm", "lock"):
 			p.setting()
-		case !p.tableOption(e):
+		case p.tableOption(e):
+			e.rebuilds = true
+		default:
 			p.unexpected("a clause of ALTER TABLE")
 		}
 	}
@@ -215,7 +221,7 @@ func (p *parser) adjustColumn(e *edit) {
 		}
 	case visibility:
 		e.kept[old].SQL.Invisible = invisible
-	default:
+	case e.kept[old].SQL.Generated == "":
 		e.kept[old].SQL.Default = p.spell(value, &e.kept[old])
 	}
 }

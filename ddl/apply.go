@@ -142,11 +142,14 @@ func (p *player) createTable() {
 		}
 		p.finish()
 		if model := p.history.Table(modelName); model != nil {
-			s = modelled(p.dialect, model, name)
+			s = p.modelled(model, name)
 		}
 		reason = fmt.Errorf("the definition of its model %s is not known", modelName)
 	} else {
 		s = p.tableBody(name, p.history.databases[name.Database])
+	}
+	if s != nil && p.shown && slices.ContainsFunc(s.Columns, func(c change.Column) bool { return len(doubtfulLabels(c.SQL)) > 0 }) {
+		p.fail(`the server logged an ENUM or SET member with a "?", which may stand for another character`)
 	}
 	p.vacate(name)
 	if s == nil || p.err != nil {
@@ -190,6 +193,9 @@ func (p *player) alter(name change.TableName, ignores bool, clauses func(*edit))
 	if after == nil {
 		p.loseAltered(name, before, start)
 		return
+	}
+	if !e.rebuilds && len(e.columns) == 0 && len(KindsOf(change.TableChange{Action: change.Alter, Before: before, After: after})) == 0 {
+		after = before.Clone() // with its hashed indexes, which a rebuild may undo
 	}
 	if e.name != name {
 		p.vacate(e.name)
@@ -237,7 +243,7 @@ func (p *player) alterPartner(e *edit, table *change.Schema) {
 	case change.Create:
 		p.vacate(e.partner)
 		if partner = nil; table != nil {
-			partner = modelled(p.dialect, table, e.partner)
+			partner = p.modelled(table, e.partner)
 			partner.SQL.Partitioning = ""
 			p.record(change.TableChange{Action: change.Create, After: partner})
 		}

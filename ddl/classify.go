@@ -23,6 +23,9 @@ type Statement struct {
 	ClientCollation, ServerCollation, UTF8MB4Collation int
 	// ImplicitTimestampDefaults says that explicit_defaults_for_timestamp was OFF.
 	ImplicitTimestampDefaults bool
+	// InTransaction says that the event is in a transaction. A CREATE TABLE there
+	// is the server's own spelling of a CREATE ... SELECT.
+	InTransaction bool
 }
 
 // Verb is what a statement does, as far as a reader of the binlog cares.

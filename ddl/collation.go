@@ -3,6 +3,8 @@ package ddl
 import (
 	"strings"
 
+	"millrace/ddl/internal/sqltext"
+	"millrace/internal/charset"
 	"millrace/internal/dialect"
 )
 
@@ -74,6 +76,45 @@ func (p *parser) defaultCollation(charset string) *dialect.Collation {
 		return c
 	}
 	return collations.DefaultOf(otherUTF8.Replace(charset))
+}
+
+// confine puts "?" for the characters that a set lacks, as a server does.
+func (p *parser) confine(text, charset string) string {
+	if beyondCatalog[charset] || sqltext.ASCII(text) {
+		return text
+	}
+	return strings.Map(func(r rune) rune {
+		if r > 0xFFFF || encodingOf(charset) != "" && charset != "ucs2" && !p.repertoire(charset)[r] {
+			return '?'
+		}
+		return r
+	}, text)
+}
+
+// repertoire decodes every sequence of up to two bytes, and EUC-JP's of three.
+func (p *parser) repertoire(name string) map[rune]bool {
+	if p.repertoires[name] != nil {
+		return p.repertoires[name]
+	}
+	known := map[rune]bool{}
+	p.repertoires[name] = known
+	decode, err := charset.Decoder(name)
+	if err != nil {
+		p.fail("%w", err)
+		return known
+	}
+	width := min(p.characterBytes(name), 3)
+	for code := range 1 << (8 * min(width, 2)) {
+		sequence := []byte{0x8F, byte(code >> 8), byte(code)}
+		for _, part := range [][]byte{sequence[3-min(width, 2):], sequence[3-width:]} {
+			if text, err := decode(nil, part); err == nil {
+				for _, r := range string(text) {
+					known[r] = true
+				}
+			}
+		}
+	}
+	return known
 }
 
 // characterBytes is the length of a character set's longest character.

@@ -79,6 +79,9 @@ func (p *parser) dataType(def *columnDef) {
 		})
 	}
 	def.size(numbers)
+	if sqltext.LargeBytes[name] > 0 && len(numbers) > 0 && !p.grammar.ZeroLengthIsNone {
+		sql.Length = max(sql.Length, 1)
+	}
 }
 
 func (p *parser) typeName() string {
@@ -201,7 +204,7 @@ func (p *parser) label(t sqltext.Token, sql *change.SQLColumn) string {
 	if sql.Charset == "binary" {
 		return text
 	}
-	return strings.TrimRight(text, " ")
+	return strings.TrimRight(p.confine(text, sql.Charset), " ")
 }
 
 // binaryValue returns the bytes of a hexadecimal or bit literal.

@@ -29,6 +29,9 @@ type edit struct {
 	charset, convert  charsetSpec
 	databaseCollation string
 
+	// rebuilds marks a clause that makes a server write the definition anew, even
+	// if nothing in it changes.
+	rebuilds bool
 	// movesRows marks a clause that adds or removes rows.
 	movesRows bool
 	// partner is the other table of an EXCHANGE or a CONVERT, with what befalls it.
@@ -52,6 +55,10 @@ func cloneTable(old *change.SQLTable) change.SQLTable {
 
 func (e *edit) added(name string) int {
 	return slices.IndexFunc(e.columns, func(def *columnDef) bool { return strings.EqualFold(def.sql.Name, name) })
+}
+
+func (e *edit) redefines(name string) bool {
+	return slices.ContainsFunc(e.columns, func(def *columnDef) bool { return strings.EqualFold(def.replaces, name) })
 }
 
 func (e *edit) hasColumn(name string) bool { return e.old.Find(name) >= 0 || e.added(name) >= 0 }
@@ -88,11 +95,8 @@ func (p *parser) buildColumns(e *edit, s *change.Schema) {
 			e.table.Charset, e.table.Collation = target.Charset, target.Name
 		}
 		for i := range e.kept {
-			if sql := e.kept[i].SQL; sql != nil && sql.Charset != "" && sql.Charset != "binary" {
-				if capacity := sqltext.LargeBytes[sql.Type]; capacity > 0 && sql.Type != "longtext" {
-					sql.Length = int(capacity) / p.characterBytes(sql.Charset)
-				}
-				p.setCollation(sql, target)
+			if sql := e.kept[i].SQL; sql != nil && sql.Charset != "" && sql.Charset != "binary" && !e.redefines(e.old.Columns[i].Name) {
+				p.convert(sql, target)
 				describe(&e.kept[i])
 			}
 		}
@@ -121,6 +125,22 @@ func (p *parser) buildColumns(e *edit, s *change.Schema) {
 	if len(s.Columns) == 0 {
 		p.fail("the table would have no columns")
 	}
+}
+
+// wideCharsets spell even ASCII in several bytes.
+var wideCharsets = sqltext.Words("ucs2 utf16 utf16le utf32")
+
+// convert gives a column another collation, and room for as many characters.
+func (p *parser) convert(sql *change.SQLColumn, target *dialect.Collation) {
+	sameBytes := sql.Charset == target.Charset || sql.Charset == "utf8mb3" && target.Charset == "utf8mb4" ||
+		sqltext.ASCII(strings.Join(sql.Labels, "")) && !wideCharsets[sql.Charset] && !wideCharsets[target.Charset]
+	if len(sql.Labels) > 0 && !sameBytes {
+		p.fail("CONVERT TO garbles the members of column %q, as the server keeps their bytes", sql.Name)
+	}
+	if capacity := sqltext.LargeBytes[sql.Type]; capacity > 0 && sql.Type != "longtext" {
+		sql.Length = int(capacity) / p.characterBytes(sql.Charset)
+	}
+	p.setCollation(sql, target)
 }
 
 func (p *parser) place(s *change.Schema, c change.Column, def *columnDef) {

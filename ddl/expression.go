@@ -86,26 +86,19 @@ func (p *parser) symbol(t sqltext.Token) sqltext.Token {
 	return t
 }
 
-// appendString adds a literal. One whose bytes are not its UTF-8 text goes in as
-// hexadecimal, under its character set.
+// appendString adds a literal. One that is not the same bytes in UTF-8 might
+// compute otherwise on a target, and one that a server spelled may be damaged.
 func (p *parser) appendString(out []sqltext.Token, t sqltext.Token) []sqltext.Token {
-	introducer := ""
-	if len(out) > 0 {
-		introducer = out[len(out)-1].Keyword()
+	encoding := p.lexer.Charset
+	if last := len(out) - 1; last >= 0 && out[last].Is("n") {
+		out[last].Text = "_utf8mb3"
+	} else if last >= 0 && strings.HasPrefix(out[last].Keyword(), "_") {
+		encoding = encodingOf(out[last].Text[1:])
 	}
-	if introducer == "n" {
-		out[len(out)-1].Text = "_utf8mb3"
-		return append(out, t)
+	if p.shown && strings.Contains(t.Bytes, "?") || !utf8.ValidString(t.Bytes) || encoding != "" && !sqltext.ASCII(t.Bytes) {
+		return append(out, sqltext.Token{Kind: sqltext.Word, Text: sqltext.Unreadable})
 	}
-	introduced := strings.HasPrefix(introducer, "_")
-	utf8Text := utf8.ValidString(t.Bytes) && (strings.HasPrefix(introducer, "_utf8") || !introduced && p.lexer.Charset == "")
-	if sqltext.ASCII(t.Bytes) || utf8Text {
-		return append(out, sqltext.Token{Kind: sqltext.String, Text: t.Bytes})
-	}
-	if !introduced && p.lexer.Charset != "" {
-		out = append(out, sqltext.Token{Kind: sqltext.Word, Text: "_" + p.lexer.Charset})
-	}
-	return append(out, sqltext.Token{Kind: sqltext.Binary, Text: hexLiteral(t.Bytes)})
+	return append(out, sqltext.Token{Kind: sqltext.String, Text: t.Bytes})
 }
 
 func hexLiteral(data string) string { return "x'" + hex.EncodeToString([]byte(data)) + "'" }

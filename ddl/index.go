@@ -61,6 +61,10 @@ func (p *parser) buildIndexes(e *edit, s *change.Schema) {
 			}
 		}
 	}
+	sortIndexes(s)
+}
+
+func sortIndexes(s *change.Schema) {
 	slices.SortStableFunc(s.SQL.Indexes, func(a, b change.Index) int { return rank(s, &a) - rank(s, &b) })
 }
 

@@ -81,28 +81,33 @@ func (p *parser) partitionScheme() (scheme string, listed, known bool) {
 // partitionList also returns how many subpartitions each partition names.
 func (p *parser) partitionList() (partitions []sqltext.Partition, subpartitions int) {
 	p.bracketed(func() {
-		p.accept("partition")
-		partition := sqltext.Partition{Name: p.name()}
-		switch {
-		case p.accept("values less than maxvalue", "values less than ( maxvalue )"):
-			partition.Values = "VALUES LESS THAN (MAXVALUE)"
-		case p.accept("values less than"):
-			partition.Values = p.partitionValues("VALUES LESS THAN")
-		case p.accept("values in ( default )", "default"):
-			partition.Values = "DEFAULT"
-		case p.accept("values in"):
-			partition.Values = p.partitionValues("VALUES IN")
-		}
-		for !p.done() && !p.is(",", ")", "( subpartition") {
-			p.skip()
-		}
-		if p.is("(") {
-			subpartitions = 0
-			p.bracketed(func() { p.skipItem(); subpartitions++ })
-		}
+		var partition sqltext.Partition
+		partition, subpartitions = p.partition()
 		partitions = append(partitions, partition)
 	})
 	return partitions, subpartitions
+}
+
+func (p *parser) partition() (partition sqltext.Partition, subpartitions int) {
+	p.accept("partition")
+	partition.Name = p.name()
+	switch {
+	case p.accept("values less than maxvalue", "values less than ( maxvalue )"):
+		partition.Values = "VALUES LESS THAN (MAXVALUE)"
+	case p.accept("values less than"):
+		partition.Values = p.partitionValues("VALUES LESS THAN")
+	case p.accept("values in ( default )", "default"):
+		partition.Values = "DEFAULT"
+	case p.accept("values in"):
+		partition.Values = p.partitionValues("VALUES IN")
+	}
+	for !p.done() && !p.is(",", ")", "( subpartition") {
+		p.skip()
+	}
+	if p.is("(") {
+		p.bracketed(func() { p.skipItem(); subpartitions++ })
+	}
+	return partition, subpartitions
 }
 
 // partitionValues returns "" for values that depend on the session's time zone.
@@ -189,9 +194,9 @@ func (p *parser) partnerClause(e *edit) bool {
 		e.partner, e.partnerAction = p.tableName(), change.Create
 	case p.accept("convert table"):
 		e.partner, e.partnerAction = p.tableName(), change.Drop
-		e.table.Partitioning = ""
-		p.expect("to partition")
-		p.skipItem()
+		p.expect("to")
+		partition, _ := p.partition()
+		replacePartitions(&e.table, nil, []sqltext.Partition{partition})
 	default:
 		return false
 	}

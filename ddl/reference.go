@@ -175,12 +175,19 @@ func renamed(d *dialect.Dialect, old *change.Schema, name change.TableName) *cha
 
 // modelled returns what CREATE TABLE ... LIKE makes of a model. Columns keep
 // their IDs, so that a copy that is swapped in can be compared with its model.
-func modelled(d *dialect.Dialect, model *change.Schema, name change.TableName) *change.Schema {
+func (p *parser) modelled(model *change.Schema, name change.TableName) *change.Schema {
 	s := model.Clone()
 	s.Table, s.SQL = name, new(cloneTable(model.SQL))
 	s.SQL.ForeignKeys = nil
+	for i := range s.SQL.Indexes {
+		index := &s.SQL.Indexes[i]
+		index.Parts, index.Hashed = slices.Clone(index.Parts), false
+		p.fitIndex(index, s)
+	}
+	sortIndexes(s)
+	s.Key = rowKey(s)
 	for i := range s.SQL.Checks {
-		if check := &s.SQL.Checks[i]; !d.Grammar().TableScopedChecks {
+		if check := &s.SQL.Checks[i]; !p.grammar.TableScopedChecks {
 			check.Name, check.Derived = name.Name+checkInfix+strconv.Itoa(i+1), true
 		}
 	}

@@ -27,9 +27,9 @@ func (t *table) derivedName(infix, origin string) string {
 func (t *table) planForeignKeys() {
 	for _, key := range t.origin.ForeignKeys {
 		var columns []string
+		acts := key.OnDelete != change.Restrict || key.OnUpdate != change.Restrict
 		for _, id := range key.Columns {
-			c := t.byID(id)
-			if c != nil && !c.Computed && t.schema.Columns[t.schema.FindID(id)].SQL != nil && !c.virtual() {
+			if c := t.byID(id); c != nil && t.mayRefer(c) && (!acts || !t.feedsStoredColumn(c)) {
 				columns = append(columns, c.Name)
 			}
 		}
@@ -58,6 +58,21 @@ func (t *table) planForeignKeys() {
 		}
 		t.foreignKeys = append(t.foreignKeys, part{key.Name, definition, t.identity(names(columns)) + parent + parentColumns + actions})
 	}
+}
+
+// mayRefer reports whether a column can be in a foreign key. A string cannot in the
+// other flavour: its parent may get another collation, or grow where that is refused.
+func (t *table) mayRefer(c *column) bool {
+	text := c.Type == change.String || c.Type == change.Bytes
+	return !c.Computed && t.schema.Columns[t.schema.FindID(c.ID)].SQL != nil && !c.virtual() && (t.native || !text)
+}
+
+// feedsStoredColumn reports whether a stored generated column reads c. InnoDB then
+// allows no foreign key on c to have an action.
+func (t *table) feedsStoredColumn(c *column) bool {
+	return slices.ContainsFunc(t.columns, func(other column) bool {
+		return other.SQL.Stored && slices.Contains(sqltext.Columns(other.SQL.Generated), c.Name)
+	})
 }
 
 func (t *table) planChecks() {
@@ -104,7 +119,7 @@ func (t *table) planPartitioning() {
 		return
 	}
 	whole := expression{tokens: sqltext.Tokens(t.origin.Partitioning)}
-	if !t.native && !whole.only(portablePartitions) {
+	if whole.uses(unsteady) || !t.native && !whole.only(portablePartitions) {
 		return
 	}
 	for i := range t.indexes {

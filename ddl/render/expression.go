@@ -18,8 +18,8 @@ type expression struct {
 
 var (
 	// unsteady holds what an expression may not use on any target: it depends on the
-	// session, or on objects that are not copied.
-	unsteady = sqltext.Words("|| @ nextval lastval setval")
+	// session, or on objects that are not copied, or was not understood in full.
+	unsteady = sqltext.Words("|| @ nextval lastval setval " + sqltext.Unreadable)
 	// volatile holds what may give another value for the same row.
 	volatile = sqltext.Words("now current_timestamp current_date current_time curdate curtime sysdate localtime localtimestamp utc_date utc_time " +
 		"utc_timestamp unix_timestamp from_unixtime convert_tz rand uuid uuid_short sys_guid random_bytes user current_user current_role " +

@@ -40,6 +40,8 @@ type Grammar struct {
 	GeneratedKeys bool
 	// LongFractions says that a DECIMAL may have over 30 digits after the point.
 	LongFractions bool
+	// ZeroLengthIsNone says that TEXT(0) is a TEXT, not a TINYTEXT.
+	ZeroLengthIsNone bool
 	// MaxVarchar is the length in bytes past which a VARCHAR becomes a TEXT.
 	MaxVarchar int
 }
@@ -51,7 +53,7 @@ func (d *Dialect) Grammar() Grammar {
 			DisplayWidths: true, JSONIsText: true, AddressTypes: d.Version >= 101000, Vectors: d.Version >= 110700,
 			BareDefaults: true, CompressedColumns: true, InvisibleColumns: true, InvisibleNeedsDefault: true,
 			HashedUniques: true, TableScopedChecks: true, InlineReferences: true, IndexNamesForeignKey: true,
-			ForeignModes: true, AnchoredVariables: true, LongFractions: true, MaxVarchar: 65532,
+			ForeignModes: true, AnchoredVariables: true, LongFractions: true, ZeroLengthIsNone: true, MaxVarchar: 65532,
 		}
 		if d.Version >= 100600 {
 			g.HiddenIndex, g.ShownIndex = "IGNORED", "NOT IGNORED"

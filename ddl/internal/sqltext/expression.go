@@ -22,6 +22,9 @@ func Words(list string) Set {
 // Operators are the keywords that an operand follows.
 var Operators = Words("and or xor not like between in case when then else div mod regexp rlike escape from for interval binary leading trailing both")
 
+// Unreadable stands for a literal that cannot be given to another server.
+const Unreadable = "unreadable"
+
 // Join spells tokens as normalised text.
 func Join(tokens []Token) string {
 	var text strings.Builder
