@@ -11,22 +11,25 @@ import (
 	"github.com/spf13/cobra"
 
 	"millrace/internal/config"
+	"millrace/internal/dirty"
 	"millrace/internal/fault"
 	"millrace/internal/pipeline"
 	"millrace/internal/route"
 	"millrace/sink"
+	"millrace/sink/iceberg"
 	"millrace/source"
+	"millrace/source/kafka"
 	"millrace/transform"
 )
 
 func (a *app) commands() []*cobra.Command {
-	return append([]*cobra.Command{a.runCommand(), a.checkCommand(), a.showCommand()}, a.operatorCommands()...)
+	return append([]*cobra.Command{a.demoCommand(), a.runCommand(), a.checkCommand(), a.showCommand()}, a.operatorCommands()...)
 }
 
 // The one place that knows sources and sinks by name.
 var (
-	sources = map[string]func(*wiring) (source.Source, error){}
-	sinks   = map[string]func(*wiring) (sink.Sink, error){}
+	sources = map[string]func(*wiring) (source.Source, error){"kafka": kafkaSource}
+	sinks   = map[string]func(*wiring) (sink.Sink, error){"iceberg": icebergSink}
 )
 
 // pipelineFile is the top level of a pipeline file.
@@ -35,6 +38,7 @@ type pipelineFile struct {
 	Source     config.Section   `yaml:"source,required"`
 	Transforms []transform.Spec `yaml:"transforms"`
 	Rules      route.Config     `yaml:",inline"`
+	Dirty      *dirty.Config    `yaml:"dirty"`
 	Sink       config.Section   `yaml:"sink,required"`
 }
 
@@ -67,6 +71,9 @@ func load(path string, log *slog.Logger) (*pipeline.Pipeline, error) {
 	p.Sink, sinkErr = build(w, w.Sink, sinks)
 	p.Source, sourceErr = build(w, w.Source, sources)
 	p.Rules = w.Rules
+	if w.Dirty != nil {
+		p.Dirty = dirty.New(p.Name, *w.Dirty)
+	}
 	if err := errors.Join(fileErr, sourceErr, sinkErr); err != nil {
 		return nil, err
 	}
@@ -86,4 +93,16 @@ func build[T any](w *wiring, section config.Section, makers map[string]func(*wir
 		return made, err
 	}
 	return makers[name](w)
+}
+
+func kafkaSource(w *wiring) (source.Source, error) {
+	var settings kafka.Config
+	err := config.Decode(w.Source, &settings)
+	return kafka.New(settings), err
+}
+
+func icebergSink(w *wiring) (sink.Sink, error) {
+	var settings iceberg.Config
+	err := config.Decode(w.Sink, &settings)
+	return iceberg.New(string(w.Name), settings), err
 }

@@ -59,7 +59,7 @@ type layout struct {
 
 // plan returns the layout after a table change. current is nil if there is no table.
 func (s *Sink) plan(current table.Metadata, location string, c change.TableChange) (*layout, error) {
-	if c.After == nil || c.After.Table.Database != "" || c.Action == change.Truncate {
+	if c.After == nil || c.After.SQL != nil || len(c.After.Key) > 0 || c.Action == change.Truncate {
 		return nil, fault.Fix(fmt.Errorf("the table %s can only take the records of one topic yet, not a database's updates, deletes and DDL", s.name),
 			"use a kafka source, or a mysql sink")
 	}
@@ -154,7 +154,7 @@ func findField(schema *iceberg.Schema, name string) int {
 	return slices.IndexFunc(schema.Fields(), func(f iceberg.NestedField) bool { return f.Name == name })
 }
 
-const redefine = "or run with --recopy to empty the table and define it anew"
+const redefine = "or run `millrace recopy` to empty the table and define it anew"
 
 // match maps the stream's fields to the table's by name.
 func (l *layout) match(partitionBy []Partition) (err error) {

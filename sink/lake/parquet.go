@@ -13,6 +13,9 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
+// pageBytes lets a page be compressed while it is still in the core's cache.
+const pageBytes = 128 << 10
+
 // File is a published Parquet file that no table lists yet.
 type File struct {
 	Path      string
@@ -41,7 +44,10 @@ func (f *parquetFile) Write(p []byte) (int, error) {
 func startFile(store Store, name File, columns []Column, first []vector) (*parquetFile, error) {
 	// Level 1, with dictionaries only where values repeat, gives files of the size
 	// that the usual settings give, for much less work.
-	options := []parquet.WriterProperty{parquet.WithCompression(compress.Codecs.Zstd), parquet.WithCompressionLevel(1), parquet.WithDictionaryDefault(false)}
+	options := []parquet.WriterProperty{
+		parquet.WithCompression(compress.Codecs.Zstd), parquet.WithCompressionLevel(1), parquet.WithDictionaryDefault(false),
+		parquet.WithDataPageSize(pageBytes),
+	}
 	nodes := make(schema.FieldList, len(columns))
 	for i := range columns {
 		var err error

@@ -13,7 +13,7 @@ import (
 const (
 	// A partition's rows become a row group at rowGroupBytes. Once all partitions
 	// together hold waitingBytes, the largest goes early.
-	rowGroupBytes, waitingBytes = 24 << 20, 48 << 20
+	rowGroupBytes, waitingBytes = 16 << 20, 32 << 20
 	// columnBytes is the cost of a column in a partition, apart from its values.
 	columnBytes  = 128
 	maxOpenFiles = 128

@@ -61,11 +61,13 @@ func dial(ctx context.Context, config *Config) (*client, error) {
 func (c *client) close() { c.transport.CloseIdleConnections() }
 
 func send[R kmsg.Response](ctx context.Context, c *client, broker int32, request kmsg.Request) (R, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	// The caller's deadline must not reach the socket, where it would pass for a failure.
+	limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
 	defer cancel()
+	defer context.AfterFunc(ctx, cancel)()
 	request.SetVersion(c.versions[request.Key()])
 	x := &exchange{request: request, broker: broker}
-	if _, err := c.transport.RoundTrip(ctx, kafkago.TCP(c.brokers...), x); err != nil {
+	if _, err := c.transport.RoundTrip(limited, kafkago.TCP(c.brokers...), x); err != nil {
 		var none R
 		if broker != anyBroker {
 			return none, fault.Transient(fault.Fix(fmt.Errorf("kafka broker %d: %w", broker, err), "check that it runs, and that its advertised listener can be reached from here"))

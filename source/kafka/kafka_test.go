@@ -137,6 +137,12 @@ func TestLosses(t *testing.T) {
 	c := f.client()
 	f.produce(c, kgo.StringRecord("a"))
 	f.expect("a")
+	f.config.Fields = []Field{keyField}
+	f.expectError("now names __key__ string")
+	f.config.Fields, f.config.Topic = nil, "u"
+	f.produce(f.client(kgo.AllowAutoTopicCreation()), &kgo.Record{Topic: "u"})
+	f.expectError(`now names "u"`)
+	f.config.Topic = "t"
 	f.produce(c, kgo.StringRecord("b"), kgo.StringRecord("c"), kgo.StringRecord("d"))
 	must(0, f.cluster.DeleteRecords("t", 0, 3))
 	f.expectError("t/0: offsets 1 to 2 were deleted")

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"math"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -30,11 +31,13 @@ const (
 // The times that ListOffsets takes for the two ends of a log.
 const latest, earliest = -1, -2
 
-const startOver = "run with --recopy to empty the target and read the topic from `start`, or write to a new table"
+const startOver = "run `millrace recopy` to empty the target and read the topic from `start`, or write to a new table"
 
 type identity struct {
 	Name string `json:"name"`
 	ID   string `json:"id,omitempty"`
+	// Fields lists the columns that the pipeline takes from it, with their types.
+	Fields string `json:"fields"`
 }
 
 type partition struct {
@@ -95,6 +98,9 @@ func (r *reader) refresh(ctx context.Context) error {
 		return refusal("topic "+name, err)
 	}
 	found := identity{Name: name}
+	for _, column := range r.schema.Columns {
+		found.Fields = strings.TrimPrefix(found.Fields+", "+column.Name+" "+column.Type.String(), ", ")
+	}
 	if topic.TopicID != [16]byte{} {
 		found.ID = hex.EncodeToString(topic.TopicID[:])
 	}
@@ -122,6 +128,8 @@ func (t identity) continues(earlier identity) error {
 		return fault.Fix(fmt.Errorf("the pipeline has read the topic %q, and now names %q", earlier.Name, t.Name), "restore `topic`, %s", startOver)
 	case t.ID != earlier.ID && t.ID != "" && earlier.ID != "":
 		return fault.Fix(fmt.Errorf("the topic %q was deleted and created again; whatever it held after the checkpoint is lost", t.Name), startOver)
+	case t.Fields != earlier.Fields:
+		return fault.Fix(fmt.Errorf("the pipeline has read the fields %s, and now names %s", earlier.Fields, t.Fields), "restore them, %s", startOver)
 	}
 	return nil
 }
@@ -155,16 +163,24 @@ func (r *reader) listOffsets(ctx context.Context, at int64, found func(*partitio
 
 // resume finds where each partition starts, and declares the table.
 func (r *reader) resume(ctx context.Context, from checkpoint.Entries) error {
-	recopyKey, marks := source.RecopyKey(r.schema.Table), checkpoint.Entries{}
-	recopy := from[recopyKey] != ""
-	var err error
-	if recopy || from[topicKey] == "" {
+	stored, err := checkpoint.Decode[identity](topicKey, cmp.Or(from[topicKey], "{}"))
+	if err != nil {
+		return err
+	}
+	marks := checkpoint.Entries{}
+	for _, name := range []string{stored.Name, r.topic.Name} {
+		if key := source.RecopyKey(change.TableName{Name: name}); from[key] != "" {
+			marks[key] = ""
+		}
+	}
+	recopy := len(marks) > 0
+	if recopy || stored.Name == "" {
 		for key := range from.Under(offsetPrefix) {
 			marks[offsetPrefix+key] = ""
 		}
 		err = r.start(ctx, marks)
 	} else {
-		err = r.restore(from)
+		err = r.restore(stored, from)
 	}
 	if err != nil {
 		return err
@@ -177,7 +193,6 @@ func (r *reader) resume(ctx context.Context, from checkpoint.Entries) error {
 	if !recopy {
 		return r.announce(change.TableChange{Action: change.Declare, After: r.schema}, marks)
 	}
-	marks[recopyKey] = ""
 	if err := r.announce(change.TableChange{Action: change.Declare, After: r.schema}, nil); err != nil {
 		return err
 	}
@@ -210,11 +225,7 @@ func (r *reader) start(ctx context.Context, marks checkpoint.Entries) error {
 	})
 }
 
-func (r *reader) restore(from checkpoint.Entries) error {
-	stored, err := checkpoint.Decode[identity](topicKey, from[topicKey])
-	if err != nil {
-		return err
-	}
+func (r *reader) restore(stored identity, from checkpoint.Entries) (err error) {
 	if err := r.topic.continues(stored); err != nil {
 		return err
 	}
