@@ -71,7 +71,10 @@ func startFile(store Store, name File, columns []Column, first []vector) (*parqu
 
 // addRowGroup encodes the columns side by side.
 func (f *parquetFile) addRowGroup(columns []Column, vectors []vector) error {
-	rowGroup := f.encoder.AppendBufferedRowGroup()
+	rowGroup, err := f.encoder.AppendBufferedRowGroupChecked()
+	if err != nil {
+		return err
+	}
 	var workers errgroup.Group
 	workers.SetLimit(runtime.GOMAXPROCS(0))
 	for i := range columns {

@@ -129,3 +129,9 @@ func (f *fixture) files(pattern string) int {
 	found, _ := filepath.Glob(filepath.Join(f.warehouse, "db/events", pattern))
 	return len(found)
 }
+
+func (f *fixture) committed() int {
+	p := f.millrace("show", "db.events", "--format", "json")
+	p.Wait(f) // it fails until there is a table
+	return strings.Count(p.Stdout(), "\n")
+}

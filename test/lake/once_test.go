@@ -29,12 +29,6 @@ func (f *fixture) feed() (stop func() int) {
 	return func() int { cancel(); return <-total }
 }
 
-func (f *fixture) committed() int {
-	p := f.millrace("show", "db.events", "--format", "json")
-	p.Wait(f) // it fails until there is a table
-	return strings.Count(p.Stdout(), "\n")
-}
-
 // awaitCommit returns once the table has grown.
 func (f *fixture) awaitCommit(p *testenv.Process) {
 	before := f.committed()

@@ -1,16 +1,19 @@
 package lake
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"millrace/test/testenv"
 )
@@ -143,4 +146,44 @@ func TestDemo(t *testing.T) {
 	if rows := read(t, nil, filepath.Join(folder, "lake/analytics/events")); len(rows) != 10 {
 		t.Errorf("the edited demo left %d rows, want 10", len(rows))
 	}
+}
+
+// commitAsAnotherEngine adds a version whose metadata differs by one replacement.
+func (f *fixture) commitAsAnotherEngine(old, replacement string) {
+	path := func(version int) string {
+		return fmt.Sprintf("%s/db/events/metadata/v%d.metadata.json", f.warehouse, version)
+	}
+	newest := f.files("metadata/v*.json")
+	text, err := os.ReadFile(path(newest))
+	if err != nil || !strings.Contains(string(text), old) {
+		f.Fatalf("the metadata has no %q: %v", old, err)
+	}
+	draft := testenv.WriteFile(f, "next.json", strings.Replace(string(text), old, replacement, 1))
+	if err := os.Link(draft, path(newest+1)); err != nil {
+		f.Fatal(err)
+	}
+}
+
+func TestTableOfAnotherEngine(t *testing.T) {
+	t.Parallel()
+	f := start(t)
+	f.edit("id: long", "extra: string, id: long")
+	f.catchUp()
+	f.commitAsAnotherEngine(`"millrace.state"`, `"other.state"`)
+	f.edit("extra: string, id: long", "id: string")
+	f.refused(1, `its column "id" is a long`)
+	f.edit("id: string", "id: int")
+
+	running := f.millrace("run")
+	for n := 1; n <= 2; n++ {
+		f.produce(ids(n, n+1)...)
+		testenv.Eventually(t, time.Minute, func() error {
+			if f.committed() < n {
+				return errors.New(running.Output())
+			}
+			return nil
+		})
+		f.commitAsAnotherEngine(fmt.Sprintf(`"%s.state"`, []string{"other", "theirs"}[n-1]), `"theirs.state"`)
+	}
+	f.expect([]string{`{"extra":null,"id":1}`, `{"extra":null,"id":2}`})
 }
