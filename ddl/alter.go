@@ -172,6 +172,7 @@ func (p *parser) redefine(e *edit, renames bool) {
 	case added >= 0: // MariaDB lets a statement modify what it adds
 		def.replaces = e.columns[added].replaces
 		e.columns = slices.Delete(e.columns, added, added+1)
+		e.checks = slices.DeleteFunc(e.checks, func(check checkDef) bool { return strings.EqualFold(check.column, name) })
 	default:
 		p.fail("the table has no column %q", name)
 	}

@@ -21,7 +21,8 @@ func (s *server) catalog(t *testing.T, table change.TableName, detail bool) (fac
 	t.Helper()
 	where := " WHERE TABLE_SCHEMA = " + dialect.Text(table.Database) + " AND TABLE_NAME = " + dialect.Text(table.Name)
 	constraints := " WHERE CONSTRAINT_SCHEMA = " + dialect.Text(table.Database) + " AND TABLE_NAME = " + dialect.Text(table.Name)
-	hidden, checkName, checks := "IS_VISIBLE = 'NO'", "CONSTRAINT_NAME", "TABLE_CONSTRAINTS JOIN information_schema.CHECK_CONSTRAINTS USING (CONSTRAINT_SCHEMA, CONSTRAINT_NAME)"
+	hidden, checkName, checks := "IS_VISIBLE = 'NO'", "CONSTRAINT_NAME", "CHECK_CONSTRAINTS JOIN "+
+		"(SELECT * FROM information_schema.TABLE_CONSTRAINTS WHERE CONSTRAINT_TYPE = 'CHECK') c USING (CONSTRAINT_SCHEMA, CONSTRAINT_NAME)"
 	if s.IsMariaDB() {
 		// A column's check keeps the column's old name until the table is next opened.
 		hidden, checkName, checks = "IGNORED = 'YES'", "IF(LEVEL = 'Column', '', CONSTRAINT_NAME)", "CHECK_CONSTRAINTS"
@@ -35,7 +36,7 @@ func (s *server) catalog(t *testing.T, table change.TableName, detail bool) (fac
 	for _, query := range []string{
 		"'table', TABLE_COLLATION, TABLE_COMMENT FROM information_schema.TABLES" + where,
 		"'column', ORDINAL_POSITION, COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE, NULLIF(COLLATION_NAME, 'binary'), EXTRA LIKE '%auto_inc%', EXTRA LIKE '%VIRTUAL%', " +
-			"EXTRA LIKE '%INVISIBLE%', EXTRA LIKE '%on update%', COLUMN_COMMENT" + more("COLUMN_DEFAULT, GENERATION_EXPRESSION") + " FROM information_schema.COLUMNS" + where,
+			"EXTRA LIKE '%INVISIBLE%', EXTRA LIKE '%on update%', COLUMN_COMMENT" + more("IF(GENERATION_EXPRESSION <> '', '', COLUMN_DEFAULT), GENERATION_EXPRESSION") + " FROM information_schema.COLUMNS" + where,
 		"'index', INDEX_NAME, SEQ_IN_INDEX, COLUMN_NAME, NON_UNIQUE, IF(INDEX_TYPE = 'SPATIAL', NULL, SUB_PART), COLLATION <=> 'D', " + hidden +
 			", INDEX_TYPE, INDEX_COMMENT FROM information_schema.STATISTICS" + where,
 		"'reference', CONSTRAINT_NAME, COLUMN_NAME, REFERENCED_TABLE_NAME, REFERENCED_COLUMN_NAME FROM information_schema.KEY_COLUMN_USAGE" +

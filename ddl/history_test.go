@@ -149,6 +149,7 @@ func TestEffects(t *testing.T) {
 		"create table e.x(a int)":                                                              "x?",
 		"create table e.x(a int) charset latin1":                                               "x[create_table]",
 		"CREATE TABLE x(a enum('?')) START TRANSACTION":                                        "x?",
+		"create table x(v vector(3))":                                                          "x[create_table]",
 		"create table x(a whatever)":                                                           "x?",
 		"alter table x add a int, rename to y":                                                 "y?",
 		"alter table r frobnicate, rename to y":                                                "y?",
@@ -201,15 +202,6 @@ func TestMarksHoldOnlyWhatChanged(t *testing.T) {
 	marks := h.Marks()
 	if keys := slices.Sorted(maps.Keys(marks)); !slices.Equal(keys, []string{"schema/d.t", "schema/e%2Ef.v"}) || marks["schema/d.t"] != "" || h.Marks() != nil {
 		t.Errorf("marks %q", marks)
-	}
-}
-
-func TestNamesFoldAsTheServerDoes(t *testing.T) {
-	folding := paperDialect(dialect.MySQL, 80402)
-	folding.FoldsNames = true
-	h := historyOf(t, folding, "create table D.Orders(Id int)", "alter table ORDERS add b int")
-	if s := h.Table(change.TableName{Database: "d", Name: "orders"}); s == nil || !slices.Equal(s.Names(), []string{"Id", "b"}) {
-		t.Errorf("got %+v", s)
 	}
 }
 

@@ -1,6 +1,7 @@
 package ddl
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -77,13 +78,16 @@ func (p *parser) keptIndexes(e *edit, s *change.Schema) (kept []change.Index) {
 			if part.Expression != "" {
 				part.Expression = sqltext.Rename(part.Expression, rename)
 			} else if s.FindID(part.Column) < 0 {
-				// A column that is dropped and added again keeps its place in the index.
-				name := e.old.Columns[e.old.FindID(part.Column)].Name
-				at := s.Find(name)
+				// A column that is dropped and added again keeps its place and its length in the index.
+				old := &e.old.Columns[e.old.FindID(part.Column)]
+				at := s.Find(old.Name)
 				if at < 0 || e.old.FindID(s.Columns[at].ID) >= 0 {
 					continue
 				}
-				part.Column = s.Columns[at].ID
+				if part.Column = s.Columns[at].ID; sqltext.Sized[old.SQL.Type] {
+					part.Prefix = cmp.Or(part.Prefix, old.SQL.Length)
+				}
+				part.Prefix = cmp.Or(part.Prefix, sqltext.FixedKeyBytes(old))
 			}
 			parts = append(parts, part)
 		}
@@ -150,8 +154,8 @@ func (p *parser) fitIndex(index *change.Index, s *change.Schema) {
 		if size > limit && index.Kind == change.PlainIndex {
 			part.Prefix = limit / width
 		}
-		if capacity := sqltext.LargeBytes[c.SQL.Type]; capacity > 0 && int64(part.Prefix*width) > capacity {
-			part.Prefix = int(capacity) / width
+		if capacity := sqltext.LargeBytes[c.SQL.Type]; capacity > 0 && int64(part.Prefix) > capacity {
+			part.Prefix = int(capacity)
 		}
 		total, long = total+size, long || size > limit
 	}
@@ -159,6 +163,9 @@ func (p *parser) fitIndex(index *change.Index, s *change.Schema) {
 		limit = sqltext.MaxKeyBytes
 	}
 	index.Hashed = p.grammar.HashedUniques && index.Kind == change.UniqueIndex && s.SQL.Engine != "MEMORY" && (index.Hashed || long || total > limit)
+	for i := range index.Parts {
+		index.Parts[i].Descending = index.Parts[i].Descending && !index.Hashed
+	}
 	if end := slices.IndexFunc(s.Columns, func(c change.Column) bool { return c.SQL.RowEnd }); end >= 0 && isUnique(index) {
 		if part := (change.IndexPart{Column: s.Columns[end].ID}); !slices.Contains(index.Parts, part) {
 			index.Parts = append(index.Parts, part)

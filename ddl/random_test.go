@@ -35,9 +35,9 @@ var grammar = map[string][]string{
 		"timestamp", "date", "json", "bit(9)", "year"},
 	"attribute":  {"", "", "", "not null", "not null", "null", "default '1'", "not null default 1", "unique", "comment 'c'", "invisible", "as (c + 1)", "as (c + 1) stored", "check (c > -9)", "key"},
 	"place":      {"", "", "first", "after <name>"},
-	"constraint": {"<kind> key (<parts>)", "<kind> key <name> (<parts>)", "primary key (<parts>)", "<label> check (<name> <> 77)", "<label> foreign key (<name>) references p (id) <action>"},
+	"constraint": {"<kind> key (<parts>)", "<kind> key <name> (<parts>)", "primary key (<parts>)", "<label> check (<name> != 2001)", "<label> foreign key (<name>) references p (id) <action>"},
 	"label":      {"", "", "constraint <name>"},
-	"action":     {"", "on delete cascade"},
+	"action":     {"", "on delete no action"},
 	"kind":       {"", "", "unique"},
 	"parts":      {"<part>", "<part>", "<part>, <part>"},
 	"part":       {"<name>", "<name>", "<name>", "<name> desc", "<name>(5)"},
@@ -49,7 +49,7 @@ var grammar = map[string][]string{
 
 func expand(random *rand.Rand, text string) string {
 	for {
-		before, rest, _ := strings.Cut(strings.Replace(text, "<>", "!=", 1), "<")
+		before, rest, _ := strings.Cut(text, "<")
 		symbol, after, found := strings.Cut(rest, ">")
 		if !found {
 			return text

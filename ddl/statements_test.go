@@ -69,3 +69,12 @@ func TestStatements(t *testing.T) {
 		}
 	}
 }
+
+func TestNamesFoldAsTheServerDoes(t *testing.T) {
+	r := follow(t, connect(t, "mariadb", "--lower-case-table-names=1")).begin(t)
+	for _, statement := range []string{"create table Orders(Id int primary key)", "alter table ORDERS add b int",
+		"create table Items(o int, foreign key (o) references ORDERS(Id))", "rename table orderS to Sales", "drop table ITEMS"} {
+		must(t, r.run(statement))
+		r.compare(true)
+	}
+}

@@ -24,6 +24,35 @@ func (t *table) derivedName(infix, origin string) string {
 	return name
 }
 
+// ForeignKeyName returns the name that a foreign key of s has on the target.
+func ForeignKeyName(d *dialect.Dialect, s *change.Schema, key change.ForeignKey) string {
+	return newTable(d, s).foreignKeyName(key)
+}
+
+func (t *table) foreignKeyName(key change.ForeignKey) string {
+	if key.Derived {
+		return t.derivedName("_ibfk_", key.Name)
+	}
+	return key.Name
+}
+
+// CheckName returns the name that a check of s has on the target.
+func CheckName(d *dialect.Dialect, s *change.Schema, check change.Check) string {
+	return newTable(d, s).checkName(check)
+}
+
+func (t *table) checkName(check change.Check) string {
+	switch scoped := t.grammar.TableScopedChecks; {
+	case scoped && check.Derived: // without the table's name, which it would not follow
+		return check.Name[strings.LastIndex(check.Name, "_chk_")+1:]
+	case scoped && !t.native: // where it would share its names with unique indexes
+		return fmt.Sprintf("chk_%.60s", check.Name)
+	case !scoped && (check.Derived || !t.native):
+		return t.derivedName("_chk_", check.Name)
+	}
+	return check.Name
+}
+
 func (t *table) planForeignKeys() {
 	for _, key := range t.origin.ForeignKeys {
 		var columns []string
@@ -40,9 +69,7 @@ func (t *table) planForeignKeys() {
 		if key.Parent == (change.TableName{}) || len(columns) < len(key.Columns) || !served {
 			continue
 		}
-		if key.Derived {
-			key.Name = t.derivedName("_ibfk_", key.Name)
-		}
+		key.Name = t.foreignKeyName(key)
 		parent := " REFERENCES " + dialect.Table(key.Parent) + " "
 		actions := ""
 		if key.OnDelete != change.Restrict {
@@ -87,12 +114,7 @@ func (t *table) planChecks() {
 			}
 			continue
 		}
-		if check.Derived || !t.native && !t.grammar.TableScopedChecks {
-			check.Name = t.derivedName("_chk_", check.Name)
-		}
-		if check.Derived && t.grammar.TableScopedChecks { // where it would not follow a rename
-			check.Name = check.Name[max(strings.LastIndex(check.Name, "_chk_"), -1)+1:]
-		}
+		check.Name = t.checkName(check)
 		condition := "CHECK (" + e.text + ")"
 		if check.NotEnforced {
 			condition += " NOT ENFORCED"
@@ -104,10 +126,14 @@ func (t *table) planChecks() {
 var comparisons = sqltext.Words("= <> != < > <= >= is in between")
 
 // portableCheck reports whether the other flavour takes a check, and passes the
-// same rows. MySQL wants a condition, on columns that nothing changes by itself.
+// same rows. MySQL wants a condition, on columns that nothing changes by itself,
+// and is stricter about what is a date.
 func (t *table) portableCheck(e *expression) bool {
+	literals := slices.ContainsFunc(e.tokens, func(t sqltext.Token) bool { return !isSyntax(t) && t.Kind != sqltext.Name })
 	return e.only(portableConditions) && e.uses(comparisons) && !slices.ContainsFunc(e.columns, func(c *change.Column) bool {
-		return c.SQL.AutoIncrement || slices.ContainsFunc(t.origin.ForeignKeys, func(key change.ForeignKey) bool { return slices.Contains(key.Columns, c.ID) })
+		temporal := c.Type == change.Date || c.Type == change.DateTime || c.Type == change.Time || c.SQL.Type == "year"
+		return temporal && literals || c.SQL.AutoIncrement ||
+			slices.ContainsFunc(t.origin.ForeignKeys, func(key change.ForeignKey) bool { return slices.Contains(key.Columns, c.ID) })
 	})
 }
 

@@ -104,6 +104,9 @@ func (t *table) carryPart(index *change.Index, part *change.IndexPart) bool {
 	if !text || sqltext.Sized[sql.Type] && part.Prefix >= sql.Length {
 		part.Prefix = 0
 	}
+	if capacity := sqltext.LargeBytes[sql.Type]; capacity > 0 && !t.native {
+		part.Prefix = int(min(int64(part.Prefix), capacity/int64(t.characterBytes(c))))
+	}
 	switch index.Kind {
 	case change.FulltextIndex: // whose columns must share a collation
 		return text && sql.Charset != "" && t.byID(index.Parts[0].Column).SQL.Collation == sql.Collation
