@@ -63,6 +63,9 @@ func (p *parser) alterations(e *edit) {
 			p.unexpected("a clause of ALTER TABLE")
 		}
 	}
+	for _, adjust := range e.adjustments {
+		adjust()
+	}
 	p.finish()
 }
 
@@ -211,19 +214,29 @@ func (p *parser) adjustColumn(e *edit) {
 	} else {
 		p.expect("drop default", "set visible", "set invisible")
 	}
+	e.adjustments = append(e.adjustments, func() { p.applyAdjustment(e, name, optional, adjustment{value, visibility, invisible}) })
+}
+
+// adjustment is a column's new visibility, or else its new default.
+type adjustment struct {
+	value                 defaultValue
+	visibility, invisible bool
+}
+
+func (p *parser) applyAdjustment(e *edit, name string, optional bool, a adjustment) {
 	switch old, added := e.old.Find(name), e.added(name); {
-	case added >= 0 && visibility:
-		e.columns[added].sql.Invisible = invisible
+	case added >= 0 && a.visibility:
+		e.columns[added].sql.Invisible = a.invisible
 	case added >= 0:
-		e.columns[added].value = value
+		e.columns[added].value = a.value
 	case old < 0 || e.kept[old].SQL == nil:
 		if !optional {
 			p.fail("the table has no column %q", name)
 		}
-	case visibility:
-		e.kept[old].SQL.Invisible = invisible
+	case a.visibility:
+		e.kept[old].SQL.Invisible = a.invisible
 	case e.kept[old].SQL.Generated == "":
-		e.kept[old].SQL.Default = p.spell(value, &e.kept[old])
+		e.kept[old].SQL.Default = p.spell(a.value, &e.kept[old])
 	}
 }
 

@@ -18,7 +18,9 @@ type edit struct {
 	kept  []change.Column
 	table change.SQLTable
 
-	columns     []*columnDef
+	columns []*columnDef
+	// adjustments wait for the last clause, which may add their column.
+	adjustments []func()
 	indexes     []*indexDef
 	foreignKeys []*foreignKeyDef
 	checks      []checkDef
