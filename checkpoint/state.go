@@ -91,6 +91,9 @@ func (e Entries) Apply(update Entries) {
 	}
 }
 
+// Merge adds a later update to this one.
+func (e Entries) Merge(later Entries) { maps.Copy(e, later) }
+
 // Under yields, in order, the rest of each key that starts with prefix, and its value.
 func (e Entries) Under(prefix string) iter.Seq2[string, string] {
 	return func(yield func(string, string) bool) {

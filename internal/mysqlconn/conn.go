@@ -53,8 +53,8 @@ const (
 	MaxPacket = 1 << 30
 )
 
-// Dialer notices a dead peer within a minute, even during a long statement.
-var Dialer = net.Dialer{
+// dialer notices a dead peer within a minute, even during a long statement.
+var dialer = net.Dialer{
 	Timeout:         connectTimeout,
 	KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 15 * time.Second, Interval: 10 * time.Second, Count: 4},
 }
@@ -65,7 +65,7 @@ type Conn struct {
 	// Name says which server this is, as in "source 10.0.0.1:3306".
 	Name   string
 	client *client.Conn
-	socket net.Conn
+	socket *socket
 }
 
 // Dial opens a session that speaks utf8mb4, in UTC, with backslash escapes and
@@ -77,7 +77,8 @@ func Dial(ctx context.Context, role string, address Address, account Account) (*
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", role, err)
 	}
-	if c.socket, err = Dialer.DialContext(ctx, "tcp", string(address)); err != nil {
+	c.socket = &socket{}
+	if c.socket.Conn, err = dialer.DialContext(ctx, "tcp", string(address)); err != nil {
 		return nil, explainLogin(role, address, account, err)
 	}
 	login, cancel := context.WithTimeout(ctx, connectTimeout)

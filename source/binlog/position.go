@@ -1,0 +1,113 @@
+package binlog
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"millrace/checkpoint"
+	"millrace/internal/fault"
+	"millrace/source"
+)
+
+const (
+	positionKey = "position"
+	// moveKey holds the source.Start that an operator set.
+	moveKey = "move"
+	// firstOffset is where a binlog file's events begin.
+	firstOffset = 4
+)
+
+// coordinates are a place in one server's binlog.
+type coordinates struct {
+	File   string `json:"file"`
+	Offset int64  `json:"offset"`
+}
+
+func (c coordinates) String() string { return c.File + ":" + strconv.FormatInt(c.Offset, 10) }
+
+// before orders files by length first, since their numbers outgrow six digits.
+func (c coordinates) before(other coordinates) bool {
+	return cmp.Or(cmp.Compare(len(c.File), len(other.File)), strings.Compare(c.File, other.File), cmp.Compare(c.Offset, other.Offset)) < 0
+}
+
+func parseCoordinates(text string) (coordinates, error) {
+	file, number, _ := strings.Cut(text, ":")
+	offset, err := strconv.ParseInt(number, 10, 64)
+	if err != nil || file == "" || offset < firstOffset {
+		return coordinates{}, fault.Fix(fmt.Errorf("%q is not a binlog position", text), "write the file and the offset, such as binlog.000042:157")
+	}
+	return coordinates{file, offset}, nil
+}
+
+// position is a boundary between transactions. On the server that it was read
+// from, the coordinates find it. On any other, only the GTID set can.
+type position struct {
+	Server string `json:"server"`
+	coordinates
+	// Created is when the file was begun. It tells the file from one of the same
+	// name after a reset of the binlog.
+	Created uint32 `json:"created,omitempty"`
+	// GTIDs is nil unless every transaction before here has a GTID.
+	GTIDs *string `json:"gtids,omitempty"`
+	// Applied counts the DDL at the head of the next transaction that has been
+	// carried out: CREATE TABLE ... SELECT has its rows in the same transaction.
+	Applied int `json:"applied,omitempty"`
+	// AppliedIn names that transaction.
+	AppliedIn string `json:"applied_in,omitempty"`
+}
+
+func (p position) String() string {
+	var parts []string
+	if p.File != "" {
+		parts = append(parts, p.coordinates.String())
+	}
+	if p.GTIDs != nil {
+		parts = append(parts, "gtid "+cmp.Or(*p.GTIDs, "(none)"))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// Position implements source.Positioner.
+func (*Source) Position(stored checkpoint.Entries) (string, error) {
+	if entry := stored[moveKey]; entry != "" {
+		start, err := checkpoint.Decode[source.Start](moveKey, entry)
+		switch {
+		case !start.Time.IsZero():
+			return "to be moved to " + start.Time.Format(time.RFC3339), err
+		default:
+			return "to be moved to " + cmp.Or(start.Position, start.GTID, "the head"), err
+		}
+	}
+	if stored[positionKey] == "" {
+		return "none", nil
+	}
+	at, err := checkpoint.Decode[position](positionKey, stored[positionKey])
+	return at.String(), err
+}
+
+// Move implements source.Positioner.
+func (*Source) Move(start source.Start) (checkpoint.Entries, error) {
+	return checkpoint.Entries{moveKey: checkpoint.Encode(start)}, checkStart(start)
+}
+
+func checkStart(start source.Start) error {
+	switch {
+	case start.Position != "" && start.GTID != "" || start.Position+start.GTID != "" && !start.Time.IsZero():
+		return fault.Fix(errors.New("there is more than one place to start"), "give one of position, gtid and time")
+	case start.Position != "":
+		_, err := parseCoordinates(start.Position)
+		return err
+	case start.GTID != "":
+		_, notMySQL := mysql.ParseMysqlGTIDSet(start.GTID)
+		if _, notMariaDB := mysql.ParseMariadbGTIDSet(start.GTID); notMySQL != nil && notMariaDB != nil {
+			return fault.Fix(fmt.Errorf("%q is not a GTID set", start.GTID), "write it as @@gtid_executed or @@gtid_binlog_pos shows it")
+		}
+	}
+	return nil
+}

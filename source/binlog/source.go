@@ -1,0 +1,87 @@
+// Package binlog reads a MySQL or MariaDB server: a copy of the selected tables,
+// woven into the stream of their changes.
+//
+// One goroutine, the reader, owns all state and emits every batch. Events reach it
+// from a dump connection, and chunks of tables from a few scanners.
+package binlog
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+
+	"millrace/internal/change"
+	"millrace/internal/fault"
+	"millrace/internal/mysqlconn"
+	"millrace/source"
+)
+
+// Config is the `source` section for type mysql.
+type Config struct {
+	// Addresses are tried in order. They must be servers of one replication topology.
+	Addresses         []mysqlconn.Address `yaml:"address,required"`
+	mysqlconn.Account `yaml:",inline"`
+	Tables            change.Patterns `yaml:"tables,required"`
+	Mode              Mode            `yaml:"mode" choices:"copy+stream,stream,copy"`
+	// Start is where the first run streams from.
+	Start *source.Start `yaml:"start"`
+	// Target is set if the sink is a MySQL-family server, and so may be this one.
+	Target *Target
+}
+
+// Mode says whether tables are copied, streamed or both, which is the default.
+type Mode string
+
+// The modes that leave something out.
+const (
+	StreamOnly Mode = "stream"
+	CopyOnly   Mode = "copy"
+)
+
+// Target tells a source what the pipeline writes, so that it does not read it back.
+type Target struct {
+	Address mysqlconn.Address
+	Account mysqlconn.Account
+	// Of names a table's target, and Writes reports whether a route leads to a table.
+	Of     func(change.TableName) change.TableName
+	Writes func(change.TableName) bool
+}
+
+// Validate checks the settings against each other.
+func (c *Config) Validate() error {
+	switch {
+	case len(c.Addresses) == 0 || len(c.Tables) == 0:
+		return fault.Fix(errors.New("address and tables cannot be empty"), `give an address, and patterns such as "shop.*"`)
+	case c.Start == nil:
+		return nil
+	case c.Mode != StreamOnly:
+		return fault.Fix(errors.New("a copy always starts at the head, so `start` has no meaning here"), "set `mode: stream`, or remove `start`")
+	}
+	return checkStart(*c.Start)
+}
+
+// Source reads one server, or whichever of several answers.
+type Source struct {
+	config Config
+	log    *slog.Logger
+	// undone holds, by transaction, the row events that were emitted before a
+	// rollback undid them. The read that follows leaves them out.
+	undone map[string][]eventRange
+}
+
+// New returns a source. It opens no connection.
+func New(config Config, log *slog.Logger) *Source {
+	return &Source{config, log, map[string][]eventRange{}}
+}
+
+// Read implements source.Source.
+func (s *Source) Read(ctx context.Context, request source.Request, emit func(*change.Batch) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	r := &reader{Source: s, request: request, emit: emit, batch: change.NewBatch()}
+	defer r.close()
+	defer cancel()
+	if err := r.open(ctx); err != nil {
+		return err
+	}
+	return r.run(ctx)
+}
