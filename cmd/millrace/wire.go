@@ -18,6 +18,7 @@ import (
 	"millrace/sink"
 	"millrace/sink/iceberg"
 	"millrace/source"
+	"millrace/source/binlog"
 	"millrace/source/kafka"
 	"millrace/transform"
 )
@@ -28,8 +29,8 @@ func (a *app) commands() []*cobra.Command {
 
 // The one place that knows sources and sinks by name.
 var (
-	sources = map[string]func(*wiring) (source.Source, error){"kafka": kafkaSource}
-	sinks   = map[string]func(*wiring) (sink.Sink, error){"iceberg": icebergSink}
+	sources = map[string]func(*wiring) (source.Source, error){"kafka": kafkaSource, "mysql": mysqlSource}
+	sinks   = map[string]func(*wiring) (sink.Sink, error){"iceberg": icebergSink, "mysql": mysqlSink}
 )
 
 // pipelineFile is the top level of a pipeline file.
@@ -59,6 +60,8 @@ func (n *pipelineName) UnmarshalText(text []byte) error {
 type wiring struct {
 	pipelineFile
 	log *slog.Logger
+	// target is set by a sink that could be the source's own server.
+	target *binlog.Target
 }
 
 // load reads a pipeline file. It opens no connection.

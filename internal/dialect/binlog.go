@@ -38,4 +38,6 @@ func (d *Dialect) ReplicaQuery() string {
 
 // FlagsHoldTimestampDefaults says that a query event has the session's
 // explicit_defaults_for_timestamp among its flags, not as a variable of its own.
-func (d *Dialect) FlagsHoldTimestampDefaults() bool { return d.Flavor == MariaDB && d.Version >= 100517 }
+func (d *Dialect) FlagsHoldTimestampDefaults() bool {
+	return d.Flavor == MariaDB && d.Version >= 100517
+}

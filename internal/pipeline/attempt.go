@@ -20,6 +20,9 @@ const (
 	// queueBytes bounds the batches between the source and the sink. It is also
 	// what one commit can take when the sink is the slower side.
 	queueBytes = 64 << 20
+	// timedQueueBytes is for a sink that commits by the clock, whose queue only has
+	// to keep the workers busy.
+	timedQueueBytes = 12 << 20
 	// queueLength is more batches than fit into queueBytes.
 	queueLength = 1024
 )
@@ -35,13 +38,22 @@ type job struct {
 
 // queue carries jobs from the source to the workers and, in order, to the writer.
 type queue struct {
+	limit   int
 	space   *semaphore.Weighted
 	ordered chan *job
 	raw     chan *job
 }
 
+func newQueue(pace sink.Pace) *queue {
+	limit := queueBytes
+	if pace.Every > 0 {
+		limit = timedQueueBytes
+	}
+	return &queue{limit, semaphore.NewWeighted(int64(limit)), make(chan *job, queueLength), make(chan *job, queueLength)}
+}
+
 func (q *queue) push(ctx context.Context, batch *change.Batch) error {
-	j := &job{batch: batch, bytes: int64(min(batch.Footprint(), queueBytes)), ready: make(chan struct{})}
+	j := &job{batch: batch, bytes: int64(min(batch.Footprint(), q.limit)), ready: make(chan struct{})}
 	if err := q.space.Acquire(ctx, j.bytes); err != nil {
 		return err
 	}
@@ -77,7 +89,7 @@ func (p *Pipeline) attempt(reading, writing context.Context, claim *sink.Claim, 
 		w.marks[checkpoint.StopKey] = ""
 	}
 
-	q := &queue{semaphore.NewWeighted(queueBytes), make(chan *job, queueLength), make(chan *job, queueLength)}
+	q := newQueue(session.Pace())
 	reading, stopReading := context.WithCancel(reading)
 	var running sync.WaitGroup
 	defer running.Wait()

@@ -351,4 +351,6 @@ func (r *reader) isShadow(name change.TableName) bool {
 }
 
 // selectsNew reports whether a table that is not followed should be.
-func (r *reader) selectsNew(name change.TableName) bool { return r.from.selects(name) && !r.isShadow(name) }
+func (r *reader) selectsNew(name change.TableName) bool {
+	return r.from.selects(name) && !r.isShadow(name)
+}

@@ -24,7 +24,9 @@ func (s *server) list(ctx context.Context) (map[string]string, []change.TableNam
 	if err != nil {
 		return nil, nil, err
 	}
-	maps.DeleteFunc(databases, func(name, _ string) bool { return !s.config.Tables.Reaches(name) || slices.Contains(systemDatabases, name) })
+	maps.DeleteFunc(databases, func(name, _ string) bool {
+		return !s.config.Tables.Reaches(name) || slices.Contains(systemDatabases, name)
+	})
 	var tables []change.TableName
 	for _, database := range slices.Sorted(maps.Keys(databases)) {
 		types, err := s.Pairs(ctx, "SHOW FULL TABLES FROM "+dialect.Name(database))
