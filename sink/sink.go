@@ -37,6 +37,14 @@ type Claim struct {
 	// AcceptChange lets the pipeline inherit the state that it stored under
 	// another name.
 	AcceptChange bool
+	// Shared opens one of several sessions that write at once, as the members of a
+	// consumer group do. It takes over from no other shared session; it fences an
+	// exclusive owner, and is fenced by one. Its Commit is a compare-and-swap for
+	// each entry that it updates: if the stored value is not the one that this
+	// session last read or wrote, nothing is stored and the error is
+	// checkpoint.ErrStale. Its Alter tolerates another member having made the same
+	// change.
+	Shared bool
 }
 
 // Session is one owner's use of a sink, from one goroutine. After an error only
@@ -44,7 +52,8 @@ type Claim struct {
 type Session interface {
 	// Write adds a batch's changes, unseen by readers until Commit. It keeps no
 	// reference to the batch, and holds a bounded number of bytes. Every table was
-	// announced through Alter first.
+	// announced through Alter first. It may move changes that it cannot store to
+	// batch.Rejected, with their Offset and Time, and then stores the others.
 	Write(ctx context.Context, batch *change.Batch) error
 
 	// Pace says when the run loop should commit what has been written.
