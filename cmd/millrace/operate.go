@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"strings"
 	"time"
@@ -25,6 +24,7 @@ func (a *app) operatorCommands() []*cobra.Command {
 		a.fileCommand("recopy FILE [TABLE...]", "Have source tables copied again; with no table, all of them, from the source's head", cobra.MinimumNArgs(1), a.recopy),
 		a.fileCommand("skip-ddl FILE", "Pass the statement at which the pipeline stopped", cobra.ExactArgs(1), a.skipDDL),
 		a.positionCommand(),
+		a.verifyCommand(),
 	}
 }
 
@@ -70,8 +70,8 @@ func amend(ctx context.Context, p *pipeline.Pipeline, edit func(checkpoint.Entri
 	}
 }
 
-func knownTables(p *pipeline.Pipeline, stored checkpoint.Entries) ([]route.Table, error) {
-	router, err := route.New(p.Rules, route.StopOnEdit, nil, stored, nil, slog.New(slog.DiscardHandler))
+func knownTables(stored checkpoint.Entries) ([]route.Table, error) {
+	router, err := route.Inspect(stored)
 	if err != nil {
 		return nil, err
 	}
@@ -81,7 +81,7 @@ func knownTables(p *pipeline.Pipeline, stored checkpoint.Entries) ([]route.Table
 func (a *app) recopy(ctx context.Context, p *pipeline.Pipeline, names []string) error {
 	var chosen []string
 	err := amend(ctx, p, func(stored checkpoint.Entries) (checkpoint.Entries, error) {
-		tables, err := knownTables(p, stored)
+		tables, err := knownTables(stored)
 		if err != nil {
 			return nil, err
 		}
@@ -149,7 +149,7 @@ func (a *app) status(ctx context.Context, p *pipeline.Pipeline, _ []string) erro
 		return err
 	}
 	result := statusResult{Name: p.Name, Tables: []tableStatus{}}
-	tables, tablesErr := knownTables(p, state.Entries)
+	tables, tablesErr := knownTables(state.Entries)
 	for _, table := range tables {
 		result.Tables = append(result.Tables, tableStatus{table.Source.String(), table.Target.String(), table.Phase})
 	}

@@ -6,6 +6,9 @@ func (d *Dialect) WriterSettings() string {
 	if d.Flavor == MariaDB {
 		return ", check_constraint_checks = 0, max_statement_time = 0"
 	}
+	if d.Version >= 80400 {
+		return ", max_execution_time = 0, restrict_fk_on_non_standard_key = 0"
+	}
 	return ", max_execution_time = 0"
 }
 

@@ -78,6 +78,8 @@ func expression(column *change.Column) string {
 		return "CAST(" + name + " AS UNSIGNED)"
 	case column.Type == change.Decimal && sql.Zerofill:
 		return name + " + 0"
+	case sql.Type == "enum": // a mark before each label tells an empty one from none
+		return "IF(" + name + " = 0, '', CONCAT('=', CONVERT(" + name + " USING utf8mb4)))"
 	case sql.Labels != nil:
 		return "CONVERT(" + name + " USING utf8mb4)"
 	}
@@ -106,6 +108,12 @@ func value(batch *change.Batch, column *change.Column, field *mysql.FieldValue) 
 	case change.Time:
 		return duration(text)
 	default:
+		if column.SQL != nil && column.SQL.Type == "enum" {
+			if len(text) == 0 {
+				return change.NoLabel, nil
+			}
+			text = text[1:]
+		}
 		if column.SQL != nil && column.SQL.Type == "inet6" { // one spelling, the binlog decoder's
 			address, err := netip.ParseAddr(string(text))
 			if err != nil {

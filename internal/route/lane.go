@@ -32,6 +32,12 @@ func (r *Router) openLane(b *binding, bound *transform.Bound) {
 	r.closeLane(b)
 	b.lane = &lane{binding: b, bound: bound}
 	r.lanes[bound.Output] = b.lane
+	b.Retired = nil
+	for _, column := range b.Shape.Columns {
+		if bound.Output.FindID(column.ID) < 0 {
+			b.Retired = append(b.Retired, column.ID)
+		}
+	}
 }
 
 func (r *Router) closeLane(b *binding) {
@@ -136,6 +142,8 @@ func (r *Router) applyRules(batch *change.Batch, l *lane, c *change.Change) {
 	case moved || c.Op == change.Update && len(c.Schema.Key) == 0:
 		add(change.Insert, nil, row(c.Before, change.Delete))
 		add(change.Insert, nil, row(c.After, change.Insert))
+	case c.Op == change.Copy:
+		add(change.Copy, nil, row(c.After, c.Op))
 	default:
 		add(change.Insert, nil, row(c.Image(), c.Op))
 	}

@@ -1,7 +1,6 @@
 package route
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -40,8 +39,7 @@ func merge(current *change.Schema, shards []*binding) (*change.Schema, error) {
 		}
 	}
 	if current != nil { // columns stay where they are, whichever shard leads
-		place := func(c change.Column) uint { return uint(current.FindID(c.ID)) }
-		slices.SortStableFunc(merged.Columns, func(a, b change.Column) int { return cmp.Compare(place(a), place(b)) })
+		keepOrder(merged, current)
 	}
 	for _, shard := range shards {
 		for id, name := range shard.renamed {

@@ -72,13 +72,15 @@ func Records(stored checkpoint.Entries) ([]Record, error) {
 	return records, nil
 }
 
+// Inspect returns a router that only tells what the stored state says.
+func Inspect(stored checkpoint.Entries) (*Router, error) {
+	return New(Config{}, StopOnEdit, nil, stored, nil, slog.New(slog.DiscardHandler))
+}
+
 // Table is the state of one source table.
 type Table struct {
 	Source, Target change.TableName
 	Phase          Phase
-	// Mirrors says that the target should hold the processed rows and no others,
-	// apart from other shards' and those marked as deleted.
-	Mirrors bool
 }
 
 // Phase is what the pipeline is doing with a table.
@@ -96,7 +98,7 @@ const (
 func (r *Router) Tables() []Table {
 	var tables []Table
 	for _, b := range r.bindingsWhere(func(*binding) bool { return true }) {
-		table := Table{b.Source, b.Target, Streaming, !b.Kept && !b.Settings.DML.ChangeLog && len(b.Settings.DML.Ignore) == 0}
+		table := Table{b.Source, b.Target, Streaming}
 		switch {
 		case b.Ignored:
 			table.Phase = Ignored
@@ -108,6 +110,56 @@ func (r *Router) Tables() []Table {
 		tables = append(tables, table)
 	}
 	return tables
+}
+
+// Mirror is a target table, as far as it should equal its processed sources.
+type Mirror struct {
+	Sources []change.TableName
+	// Schema has the columns that every source fills, and the key.
+	Schema *change.Schema
+	// DeletedFlag names the column that marks rows which the source has deleted.
+	DeletedFlag string
+	// Exempt says why the table cannot be compared, if it cannot.
+	Exempt string
+}
+
+// Mirrors lists the target tables that have a source, by name.
+func (r *Router) Mirrors() []Mirror {
+	byTarget := map[change.TableName][]Table{}
+	for _, table := range r.Tables() {
+		if table.Phase != Ignored {
+			byTarget[table.Target] = append(byTarget[table.Target], table)
+		}
+	}
+	var mirrors []Mirror
+	for _, target := range slices.SortedFunc(maps.Keys(byTarget), change.TableName.Compare) {
+		definition := r.targets[target]
+		m := Mirror{Schema: definition.Clone()}
+		for _, table := range byTarget[target] {
+			b := r.bindings[table.Source]
+			m.Sources = append(m.Sources, b.Source)
+			filled := map[int]bool{databaseID: true, tableID: true}
+			for _, column := range b.Shape.Columns {
+				filled[b.targetID(column.ID)] = !slices.Contains(b.Retired, column.ID)
+			}
+			m.Schema.Columns = slices.DeleteFunc(m.Schema.Columns, func(c change.Column) bool { return !filled[c.ID] })
+			switch rule := b.Settings.DML; {
+			case table.Phase != Streaming:
+				m.Exempt = "it is " + string(table.Phase)
+			case rule.ChangeLog || len(rule.Ignore) > 0:
+				m.Exempt = "a dml rule makes it differ"
+			case b.Kept && len(b.Retired) == 0:
+				m.Exempt = "it keeps rows, because a ddl rule ignored their removal"
+			case rule.SoftDelete:
+				m.DeletedFlag = definition.Columns[definition.FindID(deletedID)].Name
+			}
+		}
+		for i, column := range definition.Key {
+			m.Schema.Key[i] = m.Schema.FindID(definition.Columns[column].ID)
+		}
+		mirrors = append(mirrors, m)
+	}
+	return mirrors
 }
 
 // Check plans the target for the given tables as on a first run. It returns the

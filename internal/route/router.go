@@ -43,6 +43,8 @@ type binding struct {
 	// Settings is what the pipeline file said when the target's rows were written.
 	Settings settings       `json:"settings"`
 	Shape    *change.Schema `json:"shape"`
+	// Retired lists the shape's columns that the source no longer has.
+	Retired []int `json:"retired,omitempty"`
 	// IDs maps the shape's columns to those of a merged definition. Left lists the
 	// merged columns that this shard has dropped, and that still hold its values.
 	IDs  map[int]int `json:"ids,omitempty"`

@@ -1,6 +1,7 @@
 package route
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 	"strconv"
@@ -41,6 +42,9 @@ func evolve(shape, before, after *change.Schema, ignored []ddl.Kind) *change.Sch
 			next.Columns = slices.Insert(next.Columns, min(i, len(next.Columns)), retired(column))
 		}
 	}
+	if !applies(ddl.ModifyColumn) || slices.EqualFunc(before.Columns, after.Columns, func(a, b change.Column) bool { return a.ID == b.ID }) {
+		keepOrder(next, shape)
+	}
 	separateNames(next, after)
 	for i, column := range after.Key {
 		next.Key[i] = next.FindID(after.Columns[column].ID)
@@ -51,6 +55,13 @@ func evolve(shape, before, after *change.Schema, ignored []ddl.Kind) *change.Sch
 		next.SQL = &table
 	}
 	return next
+}
+
+// keepOrder puts the columns that a table already had back in their order, with the
+// new ones after them.
+func keepOrder(table, old *change.Schema) {
+	place := func(c change.Column) uint { return uint(old.FindID(c.ID)) }
+	slices.SortStableFunc(table.Columns, func(a, b change.Column) int { return cmp.Compare(place(a), place(b)) })
 }
 
 func sameDefinition(a, b change.Column) bool {

@@ -126,7 +126,7 @@ func (p *plan) alter(c change.TableChange) error {
 		p.rebind(b, c.After.Table)
 		return nil
 	}
-	ignored, err := p.ignoredKinds(b.Source, c)
+	ignored, err := p.ignoredKinds(b.Source, ownPart(c))
 	if err != nil {
 		return err
 	}
@@ -157,7 +157,7 @@ func (p *plan) alter(c change.TableChange) error {
 	}
 	p.openLane(b, after)
 
-	kinds := slices.DeleteFunc(ddl.KindsOf(c), func(kind ddl.Kind) bool { return kind == ddl.RenameTable })
+	kinds := slices.DeleteFunc(ddl.KindsOf(ownPart(c)), func(kind ddl.Kind) bool { return kind == ddl.RenameTable })
 	allIgnored := len(ignored) > 0 && len(ignored) == len(kinds) && !slices.Contains(ignored, ddl.ModifyColumn)
 	repeatable := (!c.Unrepeatable || allIgnored) && !rewritesComputed(c.Before, c.After, after.Output, after.FilterInputs) && !p.losesValues(b, old)
 	if b.Settings.Merged {
@@ -173,6 +173,25 @@ func (p *plan) alter(c change.TableChange) error {
 		return nil
 	}
 	return p.redefine(b.Target)
+}
+
+// ownPart leaves out of a change what foreign keys take over from a parent that was
+// renamed, so that no rule for the child applies to it.
+func ownPart(c change.TableChange) change.TableChange {
+	keys := slices.Clone(c.Before.ForeignKeys())
+	for i, key := range keys {
+		for _, now := range c.After.ForeignKeys() {
+			if now.Name == key.Name {
+				keys[i].Parent, keys[i].ParentColumns = now.Parent, now.ParentColumns
+			}
+		}
+	}
+	if len(keys) > 0 {
+		c.Before = c.Before.Clone()
+		c.Before.SQL = new(*c.Before.SQL)
+		c.Before.SQL.ForeignKeys = keys
+	}
+	return c
 }
 
 // losesValues reports whether the shape gained a column that the target cannot

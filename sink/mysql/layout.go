@@ -19,9 +19,8 @@ import (
 type layout struct {
 	schema *change.Schema
 	// These have one element for each column of the schema.
-	stored    []*change.Column // the server's column
-	names     []string
-	emptyEnum []bool // an ENUM, in which "" is the value for no label
+	stored []*change.Column // the server's column
+	names  []string
 	// decoders are set where the server lacks the character set of the values.
 	decoders []func(dst, src []byte) ([]byte, error)
 
@@ -36,7 +35,6 @@ type layout struct {
 	computes bool
 
 	insertOpen, insertClose string
-	ownWarnings             int // that insertClose causes
 	keysOpen, keysBetween   string
 
 	uploaded map[*byte]string // values, by address, that wait in user variables
@@ -52,7 +50,6 @@ func newLayout(d *dialect.Dialect, schema, actual *change.Schema) (*layout, erro
 		}
 		stored := &actual.Columns[at]
 		l.stored, l.names = append(l.stored, stored), append(l.names, dialect.Name(column.Name))
-		l.emptyEnum = append(l.emptyEnum, stored.SQL.Type == "enum" && !slices.Contains(stored.SQL.Labels, ""))
 		if l.decoders = append(l.decoders, nil); column.Encoding != "" && d.Collations.DefaultOf(column.Encoding) == nil {
 			var err error
 			if l.decoders[i], err = charset.Decoder(column.Encoding); err != nil {
@@ -105,8 +102,19 @@ func (l *layout) takeError() (err error) {
 	return err
 }
 
+func (l *layout) hasEncoded() bool {
+	return slices.ContainsFunc(l.schema.Columns, func(c change.Column) bool { return c.Encoding != "" })
+}
+
+func (l *layout) hasNoLabel(i int, value change.Value) bool {
+	return value.IsNoLabel() && l.stored[i].SQL.Type == "enum"
+}
+
 func (l *layout) appendValue(dst []byte, i int, value change.Value) []byte {
 	column := &l.schema.Columns[i]
+	if l.hasNoLabel(i, value) {
+		return append(dst, '0')
+	}
 	if data := value.Bytes(); len(data) > 0 {
 		if variable := l.uploaded[&data[0]]; variable != "" {
 			if column.Type == change.Bytes {
@@ -132,7 +140,7 @@ func (l *layout) appendTuple(dst []byte, row change.Row) (_ []byte, warnings int
 		if n > 0 {
 			dst = append(dst, ',')
 		}
-		if l.emptyEnum[i] && row[i].Equal(change.TextValue("")) {
+		if l.hasNoLabel(i, row[i]) {
 			warnings++
 		}
 		dst = l.appendValue(dst, i, row[i])
@@ -181,6 +189,12 @@ func (l *layout) appendIdentical(dst []byte, row change.Row, columns []int) []by
 		switch {
 		case row[i].IsNull():
 			dst = fmt.Appendf(dst, " AND %s <=> NULL", name) // IS NULL also finds zero dates
+		case stored.SQL.Type == "enum" && row[i].Text() == "":
+			number := slices.Index(stored.SQL.Labels, "") + 1
+			if row[i].IsNoLabel() {
+				number = 0
+			}
+			dst = fmt.Appendf(dst, " AND %s <=> %d", name, number)
 		case stored.Type == change.JSON: // as JSON, 1 equals 1.0
 			dst = fmt.Appendf(dst, " AND CAST(%s AS BINARY) <=> CAST(CAST(%s AS JSON) AS BINARY)", name, value)
 		case stored.Type == change.String && stored.SQL.Charset != "":

@@ -92,15 +92,6 @@ func (p planner) needDatabase(ctx context.Context, table *change.Schema) error {
 	return p.explainRights(p.createDatabase(ctx, table.Table.Database, collation), table.Table.Database)
 }
 
-// transactional gives a table the engine that can commit it with the checkpoint.
-func transactional(table *change.Schema) *change.Schema {
-	return withSQL(table, func(sql *change.SQLTable) {
-		if !strings.EqualFold(sql.Engine, "InnoDB") {
-			sql.Engine, sql.RowFormat = "InnoDB", ""
-		}
-	})
-}
-
 // withSQL returns a copy of a schema with its SQL part edited.
 func withSQL(table *change.Schema, edit func(*change.SQLTable)) *change.Schema {
 	table = table.Clone()
@@ -136,7 +127,7 @@ func (p planner) create(ctx context.Context, table, initial *change.Schema) (kep
 }
 
 func (p planner) createTable(table *change.Schema) error {
-	sql, err := render.CreateTable(p.dialect, transactional(table))
+	sql, err := render.CreateTable(p.dialect, table)
 	if err == nil {
 		p.once(sql, table.Table)
 	}
@@ -166,45 +157,52 @@ func (p planner) alter(ctx context.Context, before, after *change.Schema) error 
 	if actual == nil {
 		return fault.Fix(fmt.Errorf("the table %s is gone from %s", before.Table, p.Name), "run `millrace recopy` on its source table")
 	}
-	before, after = transactional(before), transactional(after)
-	if from, to, has := before.SQL, after.SQL, actual.SQL; from != nil && to != nil {
-		reconcile(&from.Indexes, &to.Indexes, has.Indexes, func(i change.Index) string { return i.Name })
-		reconcile(&from.ForeignKeys, &to.ForeignKeys, has.ForeignKeys, func(k change.ForeignKey) string { return k.Name })
-		reconcile(&from.Checks, &to.Checks, has.Checks, func(c change.Check) string { return c.Name })
+	if before.SQL != nil && after.SQL != nil {
+		before, after = withSQL(before, func(*change.SQLTable) {}), withSQL(after, func(*change.SQLTable) {})
+		reconcile(before, after, actual, func(t *change.SQLTable) *[]change.Index { return &t.Indexes },
+			func(_ *change.Schema, index change.Index) string { return index.Name })
+		reconcile(before, after, actual, func(t *change.SQLTable) *[]change.ForeignKey { return &t.ForeignKeys },
+			func(table *change.Schema, key change.ForeignKey) string {
+				return render.ForeignKeyName(p.dialect, table, key)
+			})
+		reconcile(before, after, actual, func(t *change.SQLTable) *[]change.Check { return &t.Checks },
+			func(table *change.Schema, check change.Check) string {
+				return render.CheckName(p.dialect, table, check)
+			})
 	}
 	return p.alterExactly(before, after)
 }
 
 func (p planner) alterExactly(before, after *change.Schema) error {
-	statements, err := render.AlterTable(p.dialect, transactional(before), transactional(after))
+	statements, err := render.AlterTable(p.dialect, before, after)
 	for _, sql := range statements {
 		p.Steps = append(p.Steps, step{SQL: sql, Watch: before.Table, Strict: after.Retains})
 	}
 	return err
 }
 
-// reconcile edits two lists so that their difference neither drops what the table
-// lacks nor adds what it has.
-func reconcile[T any](before, after *[]T, actual []T, name func(T) string) {
-	in := func(list []T, item T) bool {
-		return slices.ContainsFunc(list, func(other T) bool { return strings.EqualFold(name(other), name(item)) })
+// reconcile edits a list of two definitions, so that their difference neither drops
+// what the actual table lacks nor adds what it has.
+func reconcile[T any](before, after, actual *change.Schema, list func(*change.SQLTable) *[]T, name func(*change.Schema, T) string) {
+	has := func(table *change.Schema, wanted string) bool {
+		return slices.ContainsFunc(*list(table.SQL), func(item T) bool { return strings.EqualFold(name(table, item), wanted) })
 	}
 	var from, to []T
-	for _, item := range *before {
-		if in(actual, item) {
+	for _, item := range *list(before.SQL) {
+		if has(actual, name(before, item)) {
 			from = append(from, item)
 		}
 	}
-	for _, item := range *after {
-		unchanged := slices.ContainsFunc(*before, func(other T) bool { return reflect.DeepEqual(other, item) })
-		if !in(*before, item) && in(actual, item) {
+	for _, item := range *list(after.SQL) {
+		exists := has(actual, name(after, item))
+		if exists && !has(before, name(after, item)) {
 			from = append(from, item)
 		}
-		if in(actual, item) || !unchanged {
+		if exists || !slices.ContainsFunc(*list(before.SQL), func(old T) bool { return reflect.DeepEqual(old, item) }) {
 			to = append(to, item)
 		}
 	}
-	*before, *after = from, to
+	*list(before.SQL), *list(after.SQL) = from, to
 }
 
 // rename runs renames as one statement, so that readers never miss a table.

@@ -152,7 +152,7 @@ func (s *Sink) Check(ctx context.Context, tables []*change.Schema) []error {
 		if version.Epoch > 0 {
 			break // the tables are ours
 		}
-		_, renderErr := render.CreateTable(to.dialect, transactional(table))
+		_, renderErr := render.CreateTable(to.dialect, table)
 		_, _, existingErr := s.inspectExisting(ctx, to, table)
 		if mysqlconn.Code(existingErr) != 0 { // a matter of rights, reported above
 			existingErr = nil

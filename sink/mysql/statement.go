@@ -58,7 +58,7 @@ func (s *session) insert(ctx context.Context, t *table, rows []pendingRow) error
 	for len(rows) > 0 {
 		s.start("INSERT INTO ", t)
 		s.script = append(s.script, t.layout.insertOpen...)
-		empty, warnings := len(s.script), t.layout.ownWarnings
+		empty, warnings := len(s.script), 0
 		for ; len(rows) > 0 && (!s.full() || len(s.script) == empty); rows = rows[1:] {
 			if tuple := s.text(rows[0].tuple); len(tuple) > 0 {
 				s.script = append(append(s.script, tuple...), ',')
@@ -168,7 +168,7 @@ func (s *session) send(ctx context.Context, t *table, warnings int) error {
 	}
 	// The count has 16 bits, so a full one proves nothing.
 	if got := outcomes[0].Warnings; got > warnings || got == math.MaxUint16 && warnings != anyWarnings {
-		if err := s.judgeWarnings(ctx, t, warnings-t.layout.ownWarnings); err != nil {
+		if err := s.judgeWarnings(ctx, t, warnings); err != nil {
 			return err
 		}
 	}
@@ -186,7 +186,9 @@ func (s *session) judgeWarnings(ctx context.Context, t *table, emptyEnums int) e
 	if err != nil {
 		return err
 	}
-	const deprecatedSyntax, unsafeForStatementLog = "1287", "1592"
+	// A literal with bytes that its character set leaves unassigned is noted, and
+	// kept whole. If the column cannot hold it, there is another warning.
+	const deprecatedSyntax, unsafeForStatementLog, unassignedBytes = "1287", "1592", "1300"
 	for _, warning := range warnings {
 		code, message := warning[1], warning[2]
 		about := slices.IndexFunc(t.layout.written, func(i int) bool {
@@ -194,9 +196,9 @@ func (s *session) judgeWarnings(ctx context.Context, t *table, emptyEnums int) e
 			return strings.Contains(message, "'"+name+"'") || strings.Contains(message, "`"+name+"`")
 		})
 		switch {
-		case code == deprecatedSyntax || code == unsafeForStatementLog:
+		case code == deprecatedSyntax || code == unsafeForStatementLog || code == unassignedBytes && t.layout.hasEncoded():
 		case about < 0 && t.layout.computes: // an expression met the same on the source
-		case about >= 0 && t.layout.emptyEnum[t.layout.written[about]] && emptyEnums > 0:
+		case about >= 0 && t.layout.stored[t.layout.written[about]].SQL.Type == "enum" && emptyEnums > 0:
 			emptyEnums--
 		default:
 			return misfit(t, s.Name, "warning "+code, message)

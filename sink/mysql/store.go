@@ -40,6 +40,8 @@ func (s store) digest(subject string) string {
 	return fmt.Sprintf("%.12x", sha256.Sum256([]byte(s.database+"\x00"+s.pipeline+"\x00"+subject)))
 }
 
+func (s store) lock() string { return dialect.Text("millrace." + s.digest("")) }
+
 func (s store) where() string { return " WHERE pipeline = " + dialect.Text(s.pipeline) }
 
 func isMissing(err error) bool {
@@ -89,7 +91,6 @@ func (s store) create(ctx context.Context, to *server) error {
 // that session, which may be frozen inside a transaction or still running a DDL,
 // and goes on only once the server has released the lock.
 func (s store) claim(ctx context.Context, to *server, held int64) (checkpoint.State, error) {
-	lock := dialect.Text("millrace." + s.digest(""))
 	for locked := false; !locked; {
 		version, err := s.version(ctx, to, "")
 		if err == nil {
@@ -99,7 +100,7 @@ func (s store) claim(ctx context.Context, to *server, held int64) (checkpoint.St
 			err = s.create(ctx, to)
 		}
 		if err == nil {
-			locked, err = takeLock(ctx, to, lock)
+			locked, err = takeLock(ctx, to, s.lock())
 		}
 		if err != nil {
 			return checkpoint.State{}, err

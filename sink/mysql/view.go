@@ -62,3 +62,14 @@ func (v *view) Scan(ctx context.Context, table change.TableName, emit func(*chan
 		return emit(batch)
 	})
 }
+
+// HasWriter reports whether some process is running the pipeline.
+func (s *Sink) HasWriter(ctx context.Context) (bool, error) {
+	to, err := s.connect(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer to.Close()
+	holder, err := to.Value(ctx, "SELECT IS_USED_LOCK("+s.store.lock()+")")
+	return holder != "", err
+}

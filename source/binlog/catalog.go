@@ -78,7 +78,7 @@ func (r *reader) openCatalog(ctx context.Context, fresh bool) error {
 		if r.tables[f.Table] = &f; f.Phase != streaming {
 			r.unfinished++
 		}
-		if !r.from.selects(f.Table) {
+		if !r.from.selects(f.Table) || r.audits && f.Phase != streaming {
 			r.unfollow(&f)
 			continue
 		}
@@ -89,7 +89,7 @@ func (r *reader) openCatalog(ctx context.Context, fresh bool) error {
 	r.indexChildren()
 	for _, f := range r.sorted() {
 		// Without a stored position, the tables are those of a pipeline that only copied.
-		recopy := stored[source.RecopyKey(f.Table)] != "" || fresh && (f.Phase == copying || stored[moveKey] == "")
+		recopy := r.audits || stored[source.RecopyKey(f.Table)] != "" || fresh && (f.Phase == copying || stored[moveKey] == "")
 		if recopy {
 			r.wait(f)
 		}
@@ -140,7 +140,7 @@ func (r *reader) findNewTables(ctx context.Context, fresh bool) error {
 	}
 	r.databases = databases
 	for _, name := range tables {
-		if r.tables[name] == nil {
+		if r.tables[name] == nil && !r.audits {
 			r.history.Forget(name)
 			r.followAs(name, unknown).NeedsCopy = r.config.Mode != StreamOnly
 			r.store(r.tables[name])
@@ -178,10 +178,18 @@ func (r *reader) definition(f *followed) *change.Schema {
 	return r.history.Table(f.Table)
 }
 
-// follows reports whether a table's events are forwarded.
+// follows reports whether the target holds rows of a table that events must reach.
 func (r *reader) follows(name change.TableName) bool {
 	f := r.tables[name]
 	return f != nil && (f.Phase == copying || f.Phase == streaming)
+}
+
+// forwards reports whether a table's events are emitted.
+func (r *reader) forwards(name change.TableName) bool {
+	if f := r.tables[name]; f != nil && r.audits {
+		return f.Announced && (f.Phase == waiting || f.Phase == copying)
+	}
+	return r.follows(name)
 }
 
 func (r *reader) followAs(name change.TableName, p phase) *followed {
@@ -222,8 +230,8 @@ func (r *reader) setPhase(f *followed, p phase) {
 	// Row events in the rest of the open statement still need their tables.
 	for _, m := range r.mapped {
 		m.raw = nil
-		m.streams = m.streams && r.follows(m.name)
-		m.links = slices.DeleteFunc(m.links, func(l link) bool { return !r.follows(l.child.Table) })
+		m.streams = m.streams && r.forwards(m.name)
+		m.links = slices.DeleteFunc(m.links, func(l link) bool { return !r.forwards(l.child.Table) })
 	}
 	if !r.tracker.open {
 		clear(r.mapped)
@@ -271,7 +279,7 @@ func (r *reader) forget(f *followed) {
 // or to its children is lost, so those are copied.
 func (r *reader) sawUnknown(name change.TableName) {
 	f := r.tables[name]
-	if f == nil && r.selectsNew(name) {
+	if f == nil && r.selectsNew(name) && !r.audits {
 		f = r.followAs(name, unknown)
 	}
 	if f != nil {

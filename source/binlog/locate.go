@@ -124,7 +124,7 @@ func (s *server) explainGap(err error, at position) error {
 	if mysqlconn.Code(err) != mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG {
 		return err
 	}
-	return fault.Fix(fmt.Errorf("the binlog after %s is purged or unreadable, so there is a gap: %w", at, err), gapFix)
+	return fault.Fix(fmt.Errorf("the binlog after %s is purged, unreadable or not this server's, so there is a gap: %w", at, err), gapFix)
 }
 
 // replay calls see for each event from a position to the head, until it returns false.

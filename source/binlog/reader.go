@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -20,6 +21,7 @@ type reader struct {
 	*Source
 	request source.Request
 	emit    func(*change.Batch) error
+	audits  bool
 	from    *server
 	running sync.WaitGroup
 
@@ -44,6 +46,17 @@ type reader struct {
 	eventTime  uint32
 	// goal ends a read that runs until it has caught up.
 	goal *coordinates
+}
+
+func (r *reader) readAll(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer r.close()
+	defer cancel()
+	r.batch = change.NewBatch()
+	if err := r.open(ctx); err != nil {
+		return err
+	}
+	return r.run(ctx)
 }
 
 func (r *reader) open(ctx context.Context) (err error) {
@@ -270,6 +283,9 @@ func (r *reader) send(batch *change.Batch) error {
 
 // sendDDL emits table changes, with the state that results from them.
 func (r *reader) sendDDL(statement *change.DDL) error {
+	if r.audits {
+		statement.Tables = slices.DeleteFunc(statement.Tables, func(c change.TableChange) bool { return c.Action == change.BeginCopy || c.Action == change.EndCopy })
+	}
 	batch := change.NewBatch()
 	batch.DDL = statement
 	r.marks.Merge(r.history.Marks())

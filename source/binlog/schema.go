@@ -161,6 +161,9 @@ func (s *selection) alter(c change.TableChange, later []change.TableChange) erro
 		s.leave(f, c.Before)
 		return nil
 	case from != to:
+		if early := s.tables[to]; early != nil { // found on the server, ahead of this statement
+			s.unfollow(early)
+		}
 		s.settle(to)
 		s.dropRequest(f)
 		delete(s.tables, from)
@@ -200,6 +203,9 @@ func sameKey(a, b *change.Schema) bool {
 // target is altered to match and keeps its rows. It is copied again all the same:
 // nothing proves that the two tables held the same rows.
 func (s *selection) arrive(name change.TableName, schema *change.Schema) error {
+	if s.audits {
+		return nil
+	}
 	last := s.left[name]
 	delete(s.left, name)
 	f := s.followAs(name, unknown)

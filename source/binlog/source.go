@@ -76,12 +76,15 @@ func New(config Config, log *slog.Logger) *Source {
 
 // Read implements source.Source.
 func (s *Source) Read(ctx context.Context, request source.Request, emit func(*change.Batch) error) error {
-	ctx, cancel := context.WithCancel(ctx)
-	r := &reader{Source: s, request: request, emit: emit, batch: change.NewBatch()}
-	defer r.close()
-	defer cancel()
-	if err := r.open(ctx); err != nil {
-		return err
+	return (&reader{Source: s, request: request, emit: emit}).readAll(ctx)
+}
+
+// Audit reads every complete table once more, for comparison with a target that is
+// at request.From. Each table's events come as well, from there until it is read.
+// No BeginCopy or EndCopy is emitted, and no new table is read.
+func (s *Source) Audit(ctx context.Context, request source.Request, emit func(*change.Batch) error) error {
+	if request.From[moveKey] != "" {
+		return fault.Fix(errors.New("the pipeline is about to be moved"), "run it first")
 	}
-	return r.run(ctx)
+	return (&reader{Source: s, request: request, emit: emit, audits: true}).readAll(ctx)
 }

@@ -180,6 +180,8 @@ func (r *reader) learn(f *followed, schema *change.Schema) (changes []change.Tab
 		}
 		if checkpoint.Encode(schema) != checkpoint.Encode(f.Last) {
 			changes = append(changes, change.TableChange{Action: change.Alter, Before: f.Last, After: schema, Unrepeatable: f.NeedsCopy})
+		} else {
+			schema = f.Last // the version that the pipeline knows
 		}
 	}
 	if f.NeedsCopy {

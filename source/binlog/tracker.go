@@ -143,6 +143,7 @@ func (t *tracker) query(e *event) (ends bool, err error) {
 	if !t.open { // a server that logs no GTID events at all
 		t.open, t.grouped, t.xa, t.began, t.idKind = true, false, false, e.time, replication.ANONYMOUS_GTID_EVENT
 	}
+	t.statement.InTransaction = t.grouped
 	switch t.class = ddl.Classify(t.from.dialect, t.statement); t.class.Verb {
 	case ddl.Begin, ddl.XAStart:
 		t.grouped, t.xa = true, t.class.Verb == ddl.XAStart

@@ -222,9 +222,9 @@ func (r *reader) newMapped(raw []byte) (*mapped, error) {
 	if m.schema == nil {
 		r.sawUnknown(name)
 	}
-	m.streams, m.disturbs = r.follows(name), r.waitingBelow(name)
+	m.streams, m.disturbs = r.forwards(name), r.waitingBelow(name)
 	for _, child := range r.children[name] {
-		if m.schema != nil && r.follows(child.Table) {
+		if m.schema != nil && r.forwards(child.Table) {
 			m.links = append(m.links, linksOf(m.schema, r.history.Table(child.Table))...)
 		}
 	}

@@ -101,6 +101,8 @@ func (s *Scanner) descends(id int) bool {
 // keyLiteral spells a key so that it compares as the column sorts, in plain ASCII.
 func keyLiteral(column *change.Column, value change.Value) string {
 	switch labels := column.SQL.Labels; {
+	case value.IsNoLabel():
+		return "0"
 	case column.SQL.Type == "enum": // these two sort by number, and compare by label with text
 		return strconv.Itoa(slices.Index(labels, value.Text()) + 1)
 	case column.SQL.Type == "set":

@@ -81,8 +81,8 @@ func (c *column) integer(in *input, width int) change.Value {
 
 func (c *column) enum(number int) (change.Value, error) {
 	switch {
-	case number == 0: // what a lax session stores for a wrong label
-		return change.TextValue(""), nil
+	case number == 0:
+		return change.NoLabel, nil
 	case number > len(c.labels):
 		return change.Null, errNoLabel
 	}
