@@ -20,7 +20,7 @@ func (a *app) positionCommand() *cobra.Command {
 	set.Flags().StringVar(&start.Position, "position", "", "a binlog file and offset, such as binlog.000042:157")
 	set.Flags().StringVar(&start.GTID, "gtid", "", "the GTID set that counts as done")
 	set.Flags().TimeVar(&start.Time, "time", time.Time{}, []string{time.RFC3339}, "the first transaction at or after this time, such as 2027-01-02T10:00:00Z")
-	set.Flags().Bool("head", false, "the source's head when the pipeline next reads")
+	set.Flags().Bool("head", false, "the source's head as of now")
 	set.MarkFlagsOneRequired("position", "gtid", "time", "head")
 	set.MarkFlagsMutuallyExclusive("position", "gtid", "time", "head")
 
@@ -59,7 +59,7 @@ func (a *app) setPosition(ctx context.Context, p *pipeline.Pipeline, start sourc
 	}
 	update, err := from.Move(start)
 	if err != nil {
-		return fault.Invalid(err)
+		return err
 	}
 	if err := amend(ctx, p, func(checkpoint.Entries) (checkpoint.Entries, error) { return update, nil }); err != nil {
 		return err

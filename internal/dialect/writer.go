@@ -1,16 +1,23 @@
 package dialect
 
-// WriterSettings continues a SET statement with what a session needs to store rows
-// and definitions as they are.
+import "millrace/internal/change"
+
+// WriterSettings lists, for a SET statement, what a session needs to store rows and
+// definitions as they are.
 func (d *Dialect) WriterSettings() string {
-	if d.Flavor == MariaDB {
-		return ", check_constraint_checks = 0, max_statement_time = 0"
+	const common = "foreign_key_checks = 0, unique_checks = 1, max_error_count = 65535, net_write_timeout = 3600, explicit_defaults_for_timestamp = 1"
+	switch {
+	case d.Flavor == MariaDB:
+		return common + ", check_constraint_checks = 0, max_statement_time = 0"
+	case d.Version >= 80400:
+		return common + ", max_execution_time = 0, restrict_fk_on_non_standard_key = 0"
 	}
-	if d.Version >= 80400 {
-		return ", max_execution_time = 0, restrict_fk_on_non_standard_key = 0"
-	}
-	return ", max_execution_time = 0"
+	return common + ", max_execution_time = 0"
 }
+
+// UpsertCanMiss reports whether the server may leave a row of the table in place,
+// beside its new version, when it is upserted. The row must be deleted first.
+func (d *Dialect) UpsertCanMiss(table *change.Schema) bool { return table.SQL.Sharding != "" }
 
 func (d *Dialect) aliasesInsertedRow() bool { return d.Flavor == MySQL && d.Version >= 80019 }
 

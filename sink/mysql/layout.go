@@ -62,6 +62,7 @@ func newLayout(d *dialect.Dialect, schema, actual *change.Schema) (*layout, erro
 	}
 	l.computes = l.computes || slices.ContainsFunc(actual.Columns, func(c change.Column) bool { return c.SQL.Generated != "" })
 	key := schema.KeyNames()
+	l.replaces = len(key) > 0 && d.UpsertCanMiss(actual)
 	for _, index := range actual.SQL.Indexes {
 		unique := index.Kind == change.PrimaryIndex || index.Kind == change.UniqueIndex
 		l.replaces = l.replaces || len(key) > 0 && unique && !enforces(actual, index, key)

@@ -83,8 +83,7 @@ func (s *server) setUp(ctx context.Context) (err error) {
 		return err
 	}
 	s.maxPacket, _ = strconv.Atoi(limit)
-	return s.Exec(ctx, "SET sql_mode = '"+sqlMode+"', foreign_key_checks = 0, unique_checks = 1, max_error_count = 65535, "+
-		"net_write_timeout = 3600, explicit_defaults_for_timestamp = 1"+s.dialect.WriterSettings())
+	return s.Exec(ctx, "SET sql_mode = '"+sqlMode+"', "+s.dialect.WriterSettings())
 }
 
 // Open implements sink.Sink.

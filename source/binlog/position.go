@@ -2,6 +2,7 @@ package binlog
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"strconv"
@@ -91,9 +92,31 @@ func (*Source) Position(stored checkpoint.Entries) (string, error) {
 	return at.String(), err
 }
 
-// Move implements source.Positioner.
-func (*Source) Move(start source.Start) (checkpoint.Entries, error) {
-	return checkpoint.Entries{moveKey: checkpoint.Encode(start)}, checkStart(start)
+// Move implements source.Positioner. The head is that of now, not of the next read.
+func (s *Source) Move(start source.Start) (checkpoint.Entries, error) {
+	if err := checkStart(start); err != nil {
+		return nil, fault.Invalid(err)
+	}
+	if start.Position == "" && start.GTID == "" && start.Time.IsZero() && s.config.Mode != CopyOnly {
+		ctx, cancel := context.WithTimeout(context.Background(), dumpPatience)
+		defer cancel()
+		from, err := s.connect(ctx, func(from *server) error {
+			at, err := from.locate(ctx, start)
+			if at.GTIDs != nil {
+				start.GTID = *at.GTIDs
+			}
+			if start.GTID == "" && err == nil {
+				at.coordinates, err = from.head(ctx, from.Conn)
+				start.Position = at.coordinates.String()
+			}
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		from.Close()
+	}
+	return checkpoint.Entries{moveKey: checkpoint.Encode(start)}, nil
 }
 
 func checkStart(start source.Start) error {
