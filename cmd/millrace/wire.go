@@ -107,5 +107,5 @@ func kafkaSource(w *wiring) (source.Source, error) {
 func icebergSink(w *wiring) (sink.Sink, error) {
 	var settings iceberg.Config
 	err := config.Decode(w.Sink, &settings)
-	return iceberg.New(string(w.Name), settings), err
+	return iceberg.New(string(w.Name), settings, w.log), err
 }

@@ -1,15 +1,15 @@
 package iceberg
 
 import (
-	"bytes"
 	"context"
+	"errors"
 
 	icebergio "github.com/apache/iceberg-go/io"
 
 	"millrace/sink/lake"
 )
 
-// fileIO gives the library our store, whose writes are durable.
+// fileIO gives the library's deletion vectors our store, whose writes are durable.
 type fileIO struct {
 	ctx   context.Context
 	store lake.Store
@@ -29,15 +29,4 @@ func (f fileIO) WriteFile(path string, content []byte) error {
 	return lake.WriteFile(f.ctx, f.store, path, content, false)
 }
 
-func (f fileIO) Create(path string) (icebergio.FileWriter, error) {
-	return &manifestFile{io: f, path: path}, nil
-}
-
-// manifestFile is published when it is closed.
-type manifestFile struct {
-	bytes.Buffer
-	io   fileIO
-	path string
-}
-
-func (m *manifestFile) Close() error { return m.io.WriteFile(m.path, m.Bytes()) }
+func (fileIO) Create(string) (icebergio.FileWriter, error) { return nil, errors.ErrUnsupported }

@@ -1,14 +1,21 @@
-// Package iceberg appends a stream to an Iceberg table, with the checkpoint in
-// the table's properties.
+// Package iceberg writes Iceberg tables, with updates and deletes as position
+// deletes or deletion vectors.
+//
+// A commit has two steps. Every changed table's files and next snapshot are written
+// first, and one compare-and-swap on the pipeline's state table records them with
+// the checkpoint. That is the decision. Each snapshot is then published in its own
+// table, which any process may do any number of times, and Open does after a crash.
 package iceberg
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
-	"regexp"
+	"sync"
 
 	"millrace/checkpoint"
 	"millrace/internal/change"
@@ -17,121 +24,148 @@ import (
 	"millrace/sink/lake"
 )
 
-// Config is the `sink` section.
-type Config struct {
-	Lake        lake.Config `yaml:",inline"`
-	Table       string      `yaml:"table"`
-	PartitionBy []Partition `yaml:"partition_by"`
-	PrimaryKey  []string    `yaml:"primary_key"`
-}
-
-// Names become folders, and readers take paths for URLs.
-var tableName = regexp.MustCompile(`^[\pL\pN_$-]+\.[\pL\pN_$-]+$`)
-
-// Validate checks what can be checked without the store.
-func (c *Config) Validate() error {
-	if !tableName.MatchString(c.Table) {
-		return fault.Fix(fmt.Errorf("`table` is %q", c.Table), "name it like analytics.events, with letters, digits, _ and -")
-	}
-	if len(c.PrimaryKey) > 0 {
-		return fault.Fix(errors.New("the Iceberg sink cannot upsert yet"), "remove `primary_key` to append every record")
-	}
-	return nil
-}
-
-// Sink writes one table.
+// Sink writes one pipeline's tables.
 type Sink struct {
 	pipeline string
 	config   Config
-	name     change.TableName
-	// owner tells apart two processes that both found no table, and so both hold
-	// the first epoch.
-	owner string
+	log      *slog.Logger
+
+	lock    sync.Mutex
+	catalog catalog // nil until first needed
 }
 
 // New returns a sink, and opens nothing yet.
-func New(pipeline string, config Config) *Sink {
-	return &Sink{pipeline, config, change.ParseTableName(config.Table), rand.Text()}
+func New(pipeline string, config Config, log *slog.Logger) *Sink {
+	return &Sink{pipeline: pipeline, config: config, log: log}
 }
 
-func (s *Sink) load(ctx context.Context) (*catalog, error) {
-	store, warehouse, err := s.config.Lake.Open(ctx)
-	if err != nil {
-		return nil, err
+// stateTable names the table that holds the checkpoint. That of a single table goes
+// by the table, so that it is still found when the pipeline is renamed.
+func (s *Sink) stateTable() change.TableName {
+	name := change.TableName{Database: cmp.Or(s.config.StateSchema, "_millrace"), Name: s.pipeline}
+	if single := change.ParseTableName(s.config.Table); s.config.Table != "" {
+		name.Name = single.Database + "__" + single.Name
 	}
-	c := &catalog{store: store, warehouse: warehouse, name: s.name, location: warehouse + "/" + s.name.Database + "/" + s.name.Name}
-	return c, c.refresh(ctx)
+	return name
+}
+
+func (s *Sink) loadLedger(ctx context.Context) (*ledger, error) {
+	s.lock.Lock()
+	defer s.lock.Unlock()
+	if s.catalog == nil {
+		connected, err := s.config.connect(ctx)
+		if err != nil {
+			return nil, err
+		}
+		s.catalog = connected
+	}
+	l := &ledger{catalog: s.catalog, name: s.stateTable()}
+	return l, l.refresh(ctx)
 }
 
 // Check implements sink.Sink.
-func (s *Sink) Check(ctx context.Context, tables []*change.Schema) []error {
-	var problems []error
-	c, err := s.load(ctx)
+func (s *Sink) Check(ctx context.Context, tables []*change.Schema) (problems []error) {
+	l, err := s.loadLedger(ctx)
 	if err == nil {
-		err = lake.Probe(ctx, c.store, c.warehouse+"/.probe-"+rand.Text())
+		if d, ok := l.catalog.(*directory); ok {
+			err = lake.Probe(ctx, d.store, d.location+"/.probe-"+rand.Text())
+		}
 	}
 	if err != nil {
-		problems, c = append(problems, err), &catalog{name: s.name}
+		problems, l = append(problems, err), nil
 	}
-	for _, stream := range tables {
-		metadata := c.metadata
-		if c.state.Pipeline != "" {
-			metadata = nil // a run may change its own table, so judge the settings alone
-		}
-		if _, err := s.plan(metadata, c.location, change.TableChange{Action: change.Create, After: stream}); err != nil {
-			return append(problems, err)
+	if len(tables) > 1 && s.config.Table != "" {
+		return append(problems, errOneTable)
+	}
+	for _, definition := range tables {
+		if err := s.checkTable(ctx, l, definition); err != nil {
+			problems = append(problems, err)
 		}
 	}
 	return problems
 }
 
-// Open implements sink.Sink. Until there is a table, the claim is only in memory:
-// creating the table decides between rivals.
+// checkTable judges a definition against the settings, and against any table of its
+// name that the pipeline would take over. A run may still change its own tables.
+func (s *Sink) checkTable(ctx context.Context, l *ledger, definition *change.Schema) error {
+	name, err := s.config.nameOf(definition.Table)
+	if err != nil {
+		return err
+	}
+	t := &target{name: name, definition: definition, settings: s.config.settingsOf(name)}
+	if l != nil {
+		if _, known := l.Tables[name.Key()]; known {
+			return nil
+		}
+		if t.version, err = l.catalog.load(ctx, name, nil); err != nil {
+			return err
+		}
+	}
+	if t.version == nil || t.version.Properties()[createdProperty] != "" {
+		t.version = &version{}
+		t.version.Metadata, err = s.config.blueprint(fieldsOf(definition), t.settings.PartitionBy)
+	}
+	if err == nil {
+		err = t.bind(t.version.Metadata)
+	}
+	return inTable(name, err)
+}
+
+func inTable(name change.TableName, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("table %s: %w", name, err)
+}
+
+// Open implements sink.Sink.
 func (s *Sink) Open(ctx context.Context, claim sink.Claim) (sink.Session, checkpoint.State, error) {
-	c, err := s.load(ctx)
+	l, err := s.loadLedger(ctx)
 	if err != nil {
 		return nil, checkpoint.State{}, err
 	}
-	held := state{checkpoint.Format, s.pipeline, s.owner, checkpoint.State{Version: checkpoint.Version{Epoch: max(claim.Epoch, 1)}, Entries: checkpoint.Entries{}}}
-	if c.metadata != nil {
-		err = c.commit(ctx, func() (edit, error) {
-			stored := c.state
-			if stored.Pipeline != "" && stored.Pipeline != s.pipeline && !claim.AcceptChange && claim.Epoch == 0 {
-				return edit{}, fault.Fix(fmt.Errorf("the table %s is written by the pipeline %q", s.name, stored.Pipeline),
-					"if %q is its new name, run with --accept-change to resume from its checkpoint; otherwise choose another table", s.pipeline)
-			}
-			if claim.Epoch != 0 && stored.Owner != s.owner {
-				return edit{}, checkpoint.ErrFenced
-			}
-			var err error
-			held.Version, err = stored.Claim(claim.Epoch)
-			held.Entries = stored.with(nil).Entries
-			return edit{state: held}, err
-		})
-	}
+	err = l.update(ctx, func() (*state, error) {
+		if l.Pipeline != "" && l.Pipeline != s.pipeline && !claim.AcceptChange && claim.Epoch == 0 {
+			return nil, fault.Fix(fmt.Errorf("the table %s is written by the pipeline %q", cmp.Or(s.config.Table, l.name.String()), l.Pipeline),
+				"if %q is its new name, run with --accept-change to resume from its checkpoint; otherwise choose another table", s.pipeline)
+		}
+		held := claim.Epoch
+		if held == 0 && claim.Shared && l.Shared && l.Pipeline == s.pipeline {
+			held = l.Epoch
+		}
+		next := l.with(nil)
+		next.Pipeline, next.Shared = s.pipeline, claim.Shared
+		next.Version, err = l.Claim(held)
+		return next, err
+	})
 	if err != nil {
 		return nil, checkpoint.State{}, err
 	}
-	return &session{sink: s, catalog: c, held: held}, checkpoint.State{Version: held.Version, Entries: maps.Clone(held.Entries)}, nil
+	opened := &session{Sink: s, ledger: l, claim: claim, held: *l.with(nil), writer: lake.NewWriter(), tables: map[change.TableName]*target{}}
+	opened.held.Version = l.Version
+	if err := opened.rollForward(ctx); err != nil {
+		return nil, checkpoint.State{}, err
+	}
+	return opened, checkpoint.State{Version: l.Version, Entries: maps.Clone(l.Entries)}, nil
 }
 
 // Amend implements sink.Sink.
 func (s *Sink) Amend(ctx context.Context, at checkpoint.Version, update checkpoint.Entries) error {
-	c, err := s.load(ctx)
+	l, err := s.loadLedger(ctx)
 	if err != nil {
 		return err
 	}
-	if c.state.Pipeline == "" {
-		return s.notWritten()
+	if l.Pipeline == "" {
+		return errNotWritten
 	}
-	return c.commit(ctx, func() (edit, error) {
-		if c.state.Version != at {
-			return edit{}, checkpoint.ErrStale
+	return l.update(ctx, func() (*state, error) {
+		if l.Epoch != at.Epoch || l.Counter != at.Counter {
+			return nil, checkpoint.ErrStale
 		}
-		return edit{state: c.state.with(update)}, nil
+		next := l.with(update)
+		next.Amendments++
+		return next, nil
 	})
 }
 
-func (s *Sink) notWritten() error {
-	return fault.Fix(fmt.Errorf("the table %s has not been written yet", s.name), "run the pipeline first")
-}
+var errNotWritten = fault.Fix(errors.New("the pipeline has not written anything yet"), "run it first")

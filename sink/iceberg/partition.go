@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
@@ -64,7 +63,7 @@ func partitionSpec(by []Partition, schema *iceberg.Schema, current table.Metadat
 		if !p.transform.CanTransform(column.Type) {
 			return iceberg.PartitionSpec{}, fault.Invalid(fault.Fix(fmt.Errorf("partition_by: %s does not apply to %q, a %s", p.transform, p.column, column.Type), "choose another field or transform"))
 		}
-		field := iceberg.PartitionField{SourceIDs: []int{column.ID}, Name: p.column + p.suffix, Transform: p.transform, FieldID: lastID + 1}
+		field := iceberg.PartitionField{SourceIDs: []int{column.ID}, Name: column.Name + p.suffix, Transform: p.transform, FieldID: lastID + 1}
 		if old := slices.IndexFunc(known, func(f iceberg.PartitionField) bool {
 			return f.SourceID() == column.ID && f.Transform.Equals(p.transform)
 		}); old >= 0 {
@@ -73,6 +72,28 @@ func partitionSpec(by []Partition, schema *iceberg.Schema, current table.Metadat
 		fields, lastID = append(fields, field), max(lastID, field.FieldID)
 	}
 	return iceberg.NewPartitionSpec(fields...), nil
+}
+
+// covers reports whether a schema has every column that a spec is computed from.
+func covers(schema *iceberg.Schema, spec iceberg.PartitionSpec) bool {
+	for _, field := range spec.Fields() {
+		if _, there := schema.FindFieldByID(field.SourceID()); !there {
+			return false
+		}
+	}
+	return true
+}
+
+// partitionsOf describes a spec in the names that its columns will have. A field
+// whose column is not among them is left out.
+func partitionsOf(spec iceberg.PartitionSpec, names map[int]string) (by []Partition) {
+	for _, field := range spec.Fields() {
+		if name, stays := names[field.SourceID()]; stays {
+			suffix := "_" + strings.NewReplacer("[", "", "]", "").Replace(field.Transform.String())
+			by = append(by, Partition{name, strings.TrimPrefix(suffix, "_identity"), field.Transform})
+		}
+	}
+	return by
 }
 
 // partitioner finds the partitions of rows.
@@ -90,22 +111,25 @@ type partitioner struct {
 
 type partitionField struct {
 	iceberg.PartitionField
-	column *lake.Column
+	column *change.Column
+	at     int  // its place in a row
 	hourly bool // the result depends on a timestamp's hour alone
 }
 
-func newPartitioner(spec iceberg.PartitionSpec, columns []lake.Column, by []Partition) (*partitioner, error) {
+func newPartitioner(spec iceberg.PartitionSpec, columns []change.Column, by []Partition) (*partitioner, error) {
 	p := &partitioner{spec: spec, values: map[string]map[int]any{}, coarse: make(change.Row, spec.NumFields())}
 	for i, field := range spec.Fields() {
-		at := slices.IndexFunc(columns, func(c lake.Column) bool { return c.ID == field.SourceID() })
+		at := slices.IndexFunc(columns, func(c change.Column) bool { return c.ID == field.SourceID() })
 		if _, unknown := field.Transform.(iceberg.UnknownTransform); at < 0 || unknown {
 			return nil, fault.Fix(fmt.Errorf("its partition field %q cannot be computed from the stream", field.Name), "keep the field that it comes from")
 		}
 		_, byTime := field.Transform.(iceberg.TimeTransform)
-		p.fields, p.all = append(p.fields, partitionField{field, &columns[at], byTime && columns[at].Type == change.Timestamp}), append(p.all, i)
+		p.fields, p.all = append(p.fields, partitionField{field, &columns[at], at, byTime && columns[at].Type == change.Timestamp}), append(p.all, i)
 	}
+	p.partition = partitionName(spec.ID(), nil)
 	same := func(want Partition, have partitionField) bool {
-		return want.column == have.column.Name && want.transform.Equals(have.Transform)
+		// A partition field keeps its name when its column is renamed.
+		return (strings.EqualFold(want.column, have.column.Name) || want.column+want.suffix == have.Name) && want.transform.Equals(have.Transform)
 	}
 	if len(by) > 0 && !slices.EqualFunc(by, p.fields, same) {
 		return nil, fault.Fix(fmt.Errorf("it is partitioned by %s, not as `partition_by` says", strings.Join(strings.Fields(spec.String()), " ")),
@@ -118,10 +142,10 @@ func newPartitioner(spec iceberg.PartitionSpec, columns []lake.Column, by []Part
 // transforms, which allocate, only when their inputs differ from the last row's.
 func (p *partitioner) of(row change.Row) string {
 	if len(p.fields) == 0 {
-		return ""
+		return p.partition
 	}
 	for i := range p.fields {
-		v := row[p.fields[i].column.From]
+		v := row[p.fields[i].at]
 		if p.fields[i].hourly && v.Int() > 0 {
 			v = change.UintValue(v.Uint() / 3600e6)
 		}
@@ -131,15 +155,13 @@ func (p *partitioner) of(row change.Row) string {
 		return p.partition
 	}
 	p.key, p.prior = p.prior, p.key
-	values, name := make(map[int]any, len(p.fields)), ""
+	values := make(map[int]any, len(p.fields))
 	for _, field := range p.fields {
-		if result := field.Transform.Apply(literal(field.column, row[field.column.From])); result.Valid {
+		if result := field.Transform.Apply(literal(field.column, row[field.at])); result.Valid {
 			values[field.FieldID] = result.Val.Any()
-			raw, _ := result.Val.MarshalBinary() // never fails for these types
-			name += strconv.Itoa(len(raw)) + ":" + string(raw)
 		}
-		name += "/"
 	}
+	name := partitionName(p.spec.ID(), values)
 	p.values[name], p.partition = values, name
 	return name
 }
@@ -150,7 +172,7 @@ func (p *partitioner) forget() {
 	p.prior = nil
 }
 
-func literal(c *lake.Column, v change.Value) iceberg.Optional[iceberg.Literal] {
+func literal(c *change.Column, v change.Value) iceberg.Optional[iceberg.Literal] {
 	var l iceberg.Literal
 	switch {
 	case v.IsNull():

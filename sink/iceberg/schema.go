@@ -1,8 +1,11 @@
 package iceberg
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
@@ -19,163 +22,165 @@ var plainTypes = map[change.Type]iceberg.Type{
 	change.DateTime: iceberg.PrimitiveTypes.Timestamp, change.Timestamp: iceberg.PrimitiveTypes.TimestampTz,
 }
 
-// stored returns a column with the type that its values have in a lake.
-func stored(c change.Column) change.Column {
-	if c.Type == change.JSON || c.Type == change.Decimal && c.Precision > lake.MaxPrecision {
-		c.Type = change.String
-	}
-	return c
-}
-
-// typeOf returns a stored column's type, or nil if it has none.
+// typeOf returns the type that a column is stored as.
 func typeOf(c change.Column) iceberg.Type {
-	if c.Type == change.Decimal {
+	if c = lake.Stored(c); c.Type == change.Decimal {
 		return iceberg.DecimalTypeOf(c.Precision, c.Scale)
 	}
 	return plainTypes[c.Type]
 }
 
-// widen returns a stored column with a field's type, and whether that holds its values.
-func widen(c change.Column, field iceberg.NestedField) (change.Column, bool) {
-	switch decimal, isDecimal := field.Type.(iceberg.DecimalType); {
-	case isDecimal && c.Type == change.Decimal:
-		c.Precision = max(c.Precision, decimal.Precision())
-	case c.Type == change.Int && field.Type.Equals(plainTypes[change.Long]):
-		c.Type = change.Long
-	case c.Type == change.Float && field.Type.Equals(plainTypes[change.Double]):
-		c.Type = change.Double
-	}
-	c.ID, c.Nullable = field.ID, !field.Required
-	return c, typeOf(c).Equals(field.Type)
-}
-
-// layout is how a stream's rows go into a version of the table.
-type layout struct {
-	stream     *change.Schema
-	metadata   table.Metadata
-	columns    []lake.Column
-	partitions *partitioner
-}
-
-// plan returns the layout after a table change. current is nil if there is no table.
-func (s *Sink) plan(current table.Metadata, location string, c change.TableChange) (*layout, error) {
-	if c.After == nil || c.After.SQL != nil || len(c.After.Key) > 0 || c.Action == change.Truncate {
-		return nil, fault.Fix(fmt.Errorf("the table %s can only take the records of one topic yet, not a database's updates, deletes and DDL", s.name),
-			"use a kafka source, or a mysql sink")
-	}
-	for _, column := range c.After.Columns {
-		if typeOf(stored(column)) == nil {
-			return nil, fault.Fix(fmt.Errorf("table %s: the field %q is a %s, which it cannot store", s.name, column.Name, column.Type), "make it a string with `assign`")
+// columnOf describes a field. Its Type is 0 if it is not one that we store.
+func columnOf(field iceberg.NestedField) change.Column {
+	c := change.Column{ID: field.ID, Name: field.Name, Nullable: !field.Required}
+	for kind, t := range plainTypes {
+		if t.Equals(field.Type) {
+			c.Type = kind
 		}
 	}
-	l, err := &layout{stream: c.After, metadata: current}, error(nil)
-	switch {
-	case current == nil:
-		l.metadata, err = s.create(location, c.After)
-	case c.Action == change.BeginCopy && c.Before != nil:
-		l.metadata, err = s.replace(current, c.After)
-	case c.Action == change.Alter:
-		l.metadata, err = addColumns(current, c.After)
+	if d, ok := field.Type.(iceberg.DecimalType); ok {
+		c.Type, c.Precision, c.Scale = change.Decimal, d.Precision(), d.Scale()
+	} else if c.Type == change.DateTime || c.Type == change.Timestamp {
+		c.Scale = 6
 	}
-	if err == nil {
-		err = l.match(s.config.PartitionBy)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("table %s: %w", s.name, err)
-	}
-	return l, nil
+	return c
 }
 
-// fieldsFor returns optional fields for the stream. They keep the IDs of old
-// fields that have the same name and type.
-func fieldsFor(stream *change.Schema, old []iceberg.NestedField, lastID int) []iceberg.NestedField {
-	fields := make([]iceberg.NestedField, len(stream.Columns))
-	for i, column := range stream.Columns {
-		field := iceberg.NestedField{Name: column.Name, Type: typeOf(stored(column))}
-		if at := slices.IndexFunc(old, func(f iceberg.NestedField) bool { return f.Name == field.Name && f.Type.Equals(field.Type) }); at >= 0 {
-			field = old[at]
-		} else {
-			lastID++
-			field.ID = lastID
+// promotes reports whether Iceberg reads values of one stored column as another's.
+func promotes(from, to change.Column) bool {
+	if from.Type == change.Decimal {
+		return to.Type == change.Decimal && from.Scale == to.Scale && from.Precision <= to.Precision
+	}
+	return from.Type == to.Type || from.Type == change.Int && to.Type == change.Long || from.Type == change.Float && to.Type == change.Double
+}
+
+// holds reports whether a field can store every value of a column.
+func holds(field iceberg.NestedField, c change.Column) bool {
+	stored := columnOf(field)
+	return promotes(lake.Stored(c), stored) || stored.Type == change.String && c.Type != change.Bytes
+}
+
+// layoutOf returns a keyless layout of the fields that we can read and write.
+func layoutOf(schema *iceberg.Schema) lake.Layout {
+	layout := lake.Layout{Schema: &change.Schema{}, Version: -1}
+	for _, field := range schema.Fields() {
+		column := columnOf(field)
+		if column.Type != 0 {
+			layout.Schema.Columns = append(layout.Schema.Columns, column)
 		}
-		fields[i] = field
-	}
-	return fields
-}
-
-func (s *Sink) create(location string, stream *change.Schema) (table.Metadata, error) {
-	schema := iceberg.NewSchema(0, fieldsFor(stream, nil, 0)...)
-	spec, err := partitionSpec(s.config.PartitionBy, schema, nil)
-	if err != nil {
-		return nil, err
-	}
-	return table.NewMetadata(schema, &spec, table.UnsortedSortOrder, location, iceberg.Properties{"format-version": "2"})
-}
-
-// setSchema returns the updates that make a new version of the schema current.
-func setSchema(current table.Metadata, fields []iceberg.NestedField, identifiers []int) (*iceberg.Schema, []table.Update) {
-	id := 0
-	for _, schema := range current.Schemas() {
-		id = max(id, schema.ID+1)
-	}
-	schema := iceberg.NewSchemaWithIdentifiers(id, identifiers, fields...)
-	return schema, []table.Update{table.NewAddSchemaUpdate(schema), table.NewSetCurrentSchemaUpdate(-1)}
-}
-
-// replace empties the table and defines it anew. Its history stays.
-func (s *Sink) replace(current table.Metadata, stream *change.Schema) (table.Metadata, error) {
-	schema, updates := setSchema(current, fieldsFor(stream, current.CurrentSchema().Fields(), current.LastColumnID()), nil)
-	if len(s.config.PartitionBy) > 0 {
-		spec, err := partitionSpec(s.config.PartitionBy, schema, current)
-		if err != nil {
-			return nil, err
+		if column.Type == 0 || field.InitialDefault != nil {
+			layout.Opaque = fault.Fix(fmt.Errorf("its rows must be rewritten, and the column %q has a type or a default that Millrace does not read", field.Name), recopy)
 		}
-		updates = append(updates, table.NewAddPartitionSpecUpdate(&spec, false), table.NewSetDefaultSpecUpdate(-1))
 	}
-	if current.CurrentSnapshot() != nil {
-		updates = append(updates, table.NewRemoveSnapshotRefUpdate(table.MainBranch))
-	}
-	return table.UpdateTableMetadata(current, updates, "")
-}
-
-// addColumns adds the stream's new fields. Those that it lost stay, and get NULL.
-func addColumns(current table.Metadata, stream *change.Schema) (table.Metadata, error) {
-	schema, fresh := current.CurrentSchema(), stream.Clone()
-	fresh.Columns = slices.DeleteFunc(fresh.Columns, func(c change.Column) bool { return findField(schema, c.Name) >= 0 })
-	if len(fresh.Columns) == 0 {
-		return current, nil
-	}
-	_, updates := setSchema(current, append(schema.Fields(), fieldsFor(fresh, nil, current.LastColumnID())...), schema.IdentifierFieldIDs)
-	return table.UpdateTableMetadata(current, updates, "")
+	return layout
 }
 
 // findField takes a name whole, where the library's search reads a dot as nesting.
 func findField(schema *iceberg.Schema, name string) int {
-	return slices.IndexFunc(schema.Fields(), func(f iceberg.NestedField) bool { return f.Name == name })
+	names := make([]string, schema.NumFields())
+	for i, field := range schema.Fields() {
+		names[i] = field.Name
+	}
+	return lake.FindColumn(names, name)
 }
 
 const redefine = "or run `millrace recopy` to empty the table and define it anew"
 
-// match maps the stream's fields to the table's by name.
-func (l *layout) match(partitionBy []Partition) (err error) {
-	schema := l.metadata.CurrentSchema()
-	for i, column := range l.stream.Columns {
+// match maps a definition to a table by name, and gives the layout its key.
+func match(layout *lake.Layout, schema *iceberg.Schema, definition *change.Schema, settings Settings) error {
+	filled := map[int]bool{}
+	for _, column := range definition.Columns {
 		at := findField(schema, column.Name)
-		if at < 0 {
+		if at < 0 || filled[at] {
 			return fault.Fix(fmt.Errorf("it has no column %q", column.Name), "add the column, or drop the field with `assign`")
 		}
-		widened, fits := widen(stored(column), schema.Field(at))
-		if !fits {
-			return fault.Fix(fmt.Errorf("its column %q is a %s, and the field is a %s", column.Name, schema.Field(at).Type, typeOf(stored(column))),
+		if filled[at] = true; !holds(schema.Field(at), column) {
+			return fault.Fix(fmt.Errorf("its column %q is a %s, and the field is a %s", column.Name, schema.Field(at).Type, typeOf(column)),
 				"give the field the column's type, %s", redefine)
 		}
-		l.columns = append(l.columns, lake.Column{Column: widened, From: i})
 	}
-	for _, field := range schema.Fields() {
-		if l.stream.Find(field.Name) < 0 && (field.Required || field.InitialDefault != nil || field.WriteDefault != nil) {
+	for at, field := range schema.Fields() {
+		if !filled[at] && (field.Required || field.InitialDefault != nil || field.WriteDefault != nil) {
 			return fault.Fix(fmt.Errorf("no field fills its column %q", field.Name), "set one with `assign`")
 		}
 	}
-	l.partitions, err = newPartitioner(l.metadata.PartitionSpec(), l.columns, partitionBy)
-	return err
+	stored, key := layout.Schema, settings.PrimaryKey
+	find := func(setting, name string) (int, error) {
+		if lake.FindColumn(definition.Names(), name) < 0 {
+			return 0, fault.Invalid(fault.Fix(fmt.Errorf("%s: there is no field %q", setting, name), "name a field that the processors put out"))
+		}
+		return lake.FindColumn(stored.Names(), name), nil
+	}
+	if len(key) == 0 {
+		key = definition.KeyNames()
+	}
+	for _, name := range key {
+		at, err := find("primary_key", name)
+		if stored.Key = append(stored.Key, at); err != nil {
+			return err
+		}
+	}
+	if settings.Version == "" {
+		return nil
+	}
+	var err error
+	if layout.Version, err = find("version", settings.Version); err != nil {
+		return err
+	}
+	ordered := []change.Type{change.Int, change.Long, change.Date, change.DateTime, change.Timestamp}
+	if len(key) == 0 || !slices.Contains(ordered, stored.Columns[layout.Version].Type) {
+		return fault.Invalid(fault.Fix(errors.New("`version` needs a key, and a field that is an integer, a date or a time"), "set `primary_key`, or choose another field"))
+	}
+	return nil
+}
+
+// fieldsOf returns fields without IDs. All are optional: a zero date becomes NULL
+// whatever its column allows.
+func fieldsOf(definition *change.Schema) []iceberg.NestedField {
+	fields := make([]iceberg.NestedField, len(definition.Columns))
+	for i, column := range definition.Columns {
+		fields[i] = iceberg.NestedField{Name: column.Name, Type: typeOf(column)}
+	}
+	return fields
+}
+
+// numbered gives new IDs, above lastID, to the fields that have none.
+func numbered(fields []iceberg.NestedField, lastID int) []iceberg.NestedField {
+	fields = slices.Clone(fields)
+	for i := range fields {
+		if fields[i].ID == 0 {
+			lastID++
+			fields[i].ID = lastID
+		}
+	}
+	return fields
+}
+
+// inherited returns fields that have the IDs of a schema's fields with the same name
+// and type, and else none.
+func inherited(fields []iceberg.NestedField, schema *iceberg.Schema) []iceberg.NestedField {
+	fields, old := slices.Clone(fields), schema.Fields()
+	for i, field := range fields {
+		fields[i].ID = 0
+		if at := slices.IndexFunc(old, func(f iceberg.NestedField) bool { return f.Name == field.Name && f.Type.Equals(field.Type) }); at >= 0 {
+			fields[i] = old[at]
+		}
+	}
+	return fields
+}
+
+// keptMetadataFiles is how many old versions of a table's metadata stay.
+const keptMetadataFiles = 20
+
+// blueprint returns the metadata of a new table, which has no place yet.
+func (c *Config) blueprint(fields []iceberg.NestedField, by []Partition) (table.Metadata, error) {
+	schema := iceberg.NewSchema(0, numbered(inherited(fields, iceberg.NewSchema(0)), 0)...)
+	spec, err := partitionSpec(by, schema, nil)
+	if err != nil {
+		return nil, err
+	}
+	return table.NewMetadata(schema, &spec, table.UnsortedSortOrder, "unplaced", iceberg.Properties{
+		"format-version": strconv.Itoa(cmp.Or(c.FormatVersion, 2)), createdProperty: "true",
+		table.MetadataDeleteAfterCommitEnabledKey: "true", table.MetadataPreviousVersionsMaxKey: strconv.Itoa(keptMetadataFiles),
+	})
 }

@@ -3,171 +3,271 @@ package iceberg
 import (
 	"context"
 	"fmt"
-
-	"github.com/apache/iceberg-go"
-	"github.com/apache/iceberg-go/table"
+	"time"
 
 	"millrace/checkpoint"
 	"millrace/internal/change"
-	"millrace/internal/fault"
 	"millrace/sink"
 	"millrace/sink/lake"
 )
 
 type session struct {
-	sink    *Sink
-	catalog *catalog
-	held    state
+	*Sink
+	ledger *ledger
+	claim  sink.Claim
+	// held has the version and the entries as the session last read or wrote them.
+	held state
+	// published is the last decision that is known to be in its tables.
+	published int64
 
-	layout *layout // nil until the stream is announced
 	writer *lake.Writer
-	run    []change.Row // neighbouring rows of one partition
+	tables map[change.TableName]*target // by the lake's name
 }
 
-func (s *session) Pace() sink.Pace { return s.sink.config.Lake.Pace(s.writer) }
+func (s *session) Pace() sink.Pace { return s.config.Lake.Pace(s.writer) }
+
+// targetOf returns the loaded table that rows of a schema go to.
+func (s *session) targetOf(ctx context.Context, schema *change.Schema) (*target, error) {
+	name, err := s.config.nameOf(schema.Table)
+	if err != nil {
+		return nil, err
+	}
+	t := s.tables[name]
+	if t == nil {
+		// A table that waits for its copy is not declared, and may still be purged.
+		if t, err = s.known(ctx, name, schema); err != nil {
+			return nil, inTable(name, err)
+		}
+		s.tables[name] = t
+	}
+	t.dirty = true
+	return t, inTable(name, t.open(ctx, s.writer))
+}
+
+// known returns a table that the pipeline has written before.
+func (s *session) known(ctx context.Context, name change.TableName, definition *change.Schema) (*target, error) {
+	v, err := s.ledger.catalog.load(ctx, name, nil)
+	if err != nil {
+		return nil, err
+	}
+	stored := s.ledger.Tables[name.Key()]
+	t := &target{name: name, definition: definition, settings: s.config.settingsOf(name), version: v, copy: stored.Copy}
+	return t, checkWhole(v, s.ledger, stored)
+}
 
 func (s *session) Write(ctx context.Context, batch *change.Batch) error {
-	defer func() { clear(s.run[:cap(s.run)]) }()
-	partition := ""
-	for i := range batch.Changes {
-		c := &batch.Changes[i]
-		if err := s.admit(c); err != nil {
-			return fmt.Errorf("table %s, from %s at offset %d: %w", s.sink.name, batch.Stream, c.Offset, err)
+	rejected := len(batch.Rejected)
+	for changes := batch.Changes; len(changes) > 0; {
+		n := 1
+		for n < len(changes) && changes[n].Schema == changes[0].Schema {
+			n++
 		}
-		if next := s.layout.partitions.of(c.After); next != partition {
-			if err := s.addRun(ctx, partition); err != nil {
-				return err
-			}
-			partition = next
+		t, err := s.targetOf(ctx, changes[0].Schema)
+		if err != nil {
+			return err
 		}
-		s.run = append(s.run, c.After)
-	}
-	return s.addRun(ctx, partition)
-}
-
-func (s *session) admit(c *change.Change) error {
-	if s.layout == nil || c.Schema.Table != s.layout.stream.Table || c.Op != change.Insert && c.Op != change.Copy {
-		return fault.Fix(fmt.Errorf("it only appends the records of one topic, and cannot take this %s of %s", c.Op, c.Schema.Table), "use a mysql sink")
-	}
-	for i := range s.layout.columns {
-		if column := &s.layout.columns[i]; !column.Nullable && c.After[column.From].IsNull() {
-			return fault.Fix(fmt.Errorf("the required column %q is NULL", column.Name), "filter such records out, or give the field a value with `assign`")
+		if err := t.rows.Write(ctx, batch, changes[:n]); err != nil {
+			return fmt.Errorf("table %s, from %s near offset %d: %w", t.name, batch.Stream, changes[0].Offset, err)
 		}
+		if len(batch.Rejected) > rejected {
+			first := batch.Rejected[rejected]
+			return fmt.Errorf("table %s, from %s at offset %d: %w", t.name, batch.Stream, first.Change.Offset, first.Reason)
+		}
+		changes = changes[n:]
 	}
 	return nil
 }
 
-func (s *session) addRun(ctx context.Context, partition string) error {
-	rows := s.run
-	if s.run = rows[:0]; len(rows) == 0 {
-		return nil
-	}
-	return s.writer.Add(ctx, partition, rows)
-}
-
-// owns checks the catalog's current state against the one that the session holds.
-func (s *session) owns() error {
-	switch stored := s.catalog.state; {
-	case stored.Owner == "" && s.held.Counter == 0:
-		return nil // nothing is stored yet
-	case stored.Owner != s.held.Owner:
-		return checkpoint.ErrFenced
-	default:
-		return s.held.Expect(stored.Version)
-	}
-}
-
-func (s *session) Commit(ctx context.Context, update checkpoint.Entries) error {
-	added, err := s.finishFiles(ctx)
+// Find implements sink.Finder.
+func (s *session) Find(ctx context.Context, cascade *change.Change, into *change.Batch) error {
+	t, err := s.targetOf(ctx, cascade.Schema)
 	if err != nil {
 		return err
 	}
-	if s.catalog.metadata == nil {
-		s.held.Entries.Apply(update) // stored with the table, when Alter creates it
-		return nil
-	}
-	return s.store(ctx, update, len(added) > 0, func() (edit, error) { return edit{added: added}, nil })
+	return inTable(t.name, t.rows.Find(ctx, cascade, into))
 }
 
-// store commits an edit with the update. If neither changes anything, it only
-// checks that the session is the owner.
-func (s *session) store(ctx context.Context, update checkpoint.Entries, changed bool, prepare func() (edit, error)) error {
-	for key, value := range update {
-		changed = changed || s.held.Entries[key] != value
+// proposal is an intent, with what the session has if it is decided.
+type proposal struct {
+	intent
+	target   *target
+	contents *contents // of the intent's snapshot
+	schema   int       // the table's current one
+}
+
+func (t *target) propose() *proposal {
+	p := &proposal{target: t, schema: t.version.CurrentSchema().ID}
+	p.intent = intent{Table: t.name, UUID: t.version.uuid(), From: p.schema, Copy: t.copy}
+	return p
+}
+
+func (s *session) Commit(ctx context.Context, update checkpoint.Entries) error {
+	if err := s.writer.Flush(ctx); err != nil {
+		return err
 	}
-	if !changed {
-		if err := s.catalog.refresh(ctx); err != nil {
-			return err
+	var dirty []*target
+	for _, t := range s.tables {
+		if t.dirty {
+			dirty = append(dirty, t)
 		}
-		return s.owns()
 	}
-	next := s.held.with(update)
-	err := s.catalog.commit(ctx, func() (edit, error) {
-		if err := s.owns(); err != nil {
-			return edit{}, err
+	err := s.decide(ctx, update, false, func() ([]*proposal, error) {
+		for _, t := range dirty { // one by one, since they share the writer
+			if err := t.refresh(ctx, s.ledger); err != nil {
+				return nil, inTable(t.name, err)
+			}
 		}
-		e, err := prepare()
-		e.state = next
-		return e, err
+		proposals := make([]*proposal, len(dirty))
+		return proposals, inParallel(dirty, func(i int, t *target) (err error) {
+			proposals[i], err = t.proposeChanges(ctx)
+			return inTable(t.name, err)
+		})
 	})
-	if err == nil {
-		s.held = next
+	for _, t := range dirty {
+		if t.dirty = false; err == nil {
+			err = s.maintain(ctx, t)
+		}
 	}
 	return err
 }
 
-func (s *session) finishFiles(ctx context.Context) ([]iceberg.DataFile, error) {
-	if s.writer == nil {
-		return nil, nil
-	}
-	files, err := s.writer.Finish(ctx)
-	if err != nil {
+// proposeChanges returns nil if the changes have come to nothing.
+func (t *target) proposeChanges(ctx context.Context) (_ *proposal, err error) {
+	p := t.propose()
+	if p.Snapshot, p.contents, err = t.stage(ctx, t.version.Metadata, nil, false); p.Snapshot == nil {
 		return nil, err
 	}
-	metadata, partitions := s.layout.metadata, s.layout.partitions
-	defer partitions.forget()
-	added := make([]iceberg.DataFile, len(files))
-	for i, f := range files {
-		added[i], err = table.DataFileFromMetadata(table.DataFileArgs{
-			Schema: metadata.CurrentSchema(), Spec: partitions.spec, Properties: metadata.Properties(), PartitionValues: partitions.values[f.Partition],
-			Format: iceberg.ParquetFile, Content: iceberg.EntryContentData, Metadata: f.Footer, FilePath: f.Path, FileSize: f.Size,
-		})
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", f.Path, err)
-		}
+	columns := t.layout.Schema.Columns
+	for _, at := range t.layout.Schema.Key {
+		p.Key = append(p.Key, columns[at].ID)
 	}
-	return added, nil
+	if p.Base = t.contents.list; t.layout.Version >= 0 {
+		p.Version = columns[t.layout.Version].ID
+	}
+	return p, nil
 }
 
-func (s *session) Alter(ctx context.Context, ddl *change.DDL, update checkpoint.Entries) error {
-	next := s.layout
-	plan := func() (_ edit, err error) {
-		metadata := s.catalog.metadata
-		for _, c := range ddl.Tables {
-			if next, err = s.sink.plan(metadata, s.catalog.location, c); err != nil {
-				return edit{}, err
-			}
-			metadata = next.metadata
-		}
-		return edit{metadata: metadata}, nil
+// owns checks the stored state against the one that the session holds. It reports
+// whether the update would change anything.
+func (s *session) owns(update checkpoint.Entries, tolerant bool) (changes bool, _ error) {
+	stored := s.ledger.state
+	switch {
+	case stored.Epoch != s.held.Epoch:
+		return false, checkpoint.ErrFenced
+	case stored.Amendments != s.held.Amendments, !s.claim.Shared && stored.Counter != s.held.Counter:
+		return false, checkpoint.ErrStale
 	}
-	planned, err := plan()
+	for key, value := range update {
+		now := stored.Entries[key]
+		if now != s.held.Entries[key] && (!tolerant || now != value) {
+			return false, checkpoint.ErrStale
+		}
+		changes = changes || now != value
+	}
+	return changes, nil
+}
+
+// decide stores the update with the proposals that prepare makes, of which any may be
+// nil, and publishes them. With nothing to store it only checks the ownership. A
+// tolerant decision accepts entries that already have their new value.
+func (s *session) decide(ctx context.Context, update checkpoint.Entries, tolerant bool, prepare func() ([]*proposal, error)) error {
+	var proposals []*proposal
+	tried := false
+	err := s.ledger.update(ctx, func() (*state, error) {
+		changes, err := s.owns(update, tolerant)
+		if err == nil && tried && !changes && !tolerant {
+			err = checkpoint.ErrStale // no entry tells whether the last attempt has landed
+		}
+		if err == nil {
+			err = s.rollForward(ctx)
+		}
+		if err != nil {
+			return nil, err
+		}
+		made, err := prepare()
+		if err != nil {
+			return nil, err
+		}
+		next := s.ledger.with(update)
+		proposals, next.Pending, tried = nil, nil, true
+		s.noteMaintenance(next)
+		for _, p := range made {
+			if p != nil {
+				proposals = append(proposals, p)
+				p.enter(next)
+			}
+		}
+		if !changes && len(proposals) == 0 {
+			return nil, nil
+		}
+		return next, nil
+	})
 	if err != nil {
 		return err
 	}
-	if planned.metadata == nil {
-		return s.Commit(ctx, update)
+	s.held.Version = s.ledger.Version
+	s.held.Entries.Apply(update)
+	if len(proposals) == 0 {
+		return nil
 	}
-	if err := s.store(ctx, update, planned.metadata != s.catalog.metadata, plan); err != nil || next == nil {
+	versions := make([]*version, len(proposals))
+	err = inParallel(proposals, func(i int, p *proposal) (err error) {
+		versions[i], err = s.publish(ctx, &p.intent, p.target.version)
+		return err
+	})
+	if err != nil {
 		return err
 	}
-	s.Close()
-	s.layout, s.writer = next, lake.NewWriter(s.catalog.store, s.catalog.location+"/data", next.columns)
+	for i, p := range proposals {
+		s.settle(p, versions[i])
+	}
+	s.published = s.ledger.Counter
 	return nil
 }
 
+// enter adds the proposal to the state that decides it.
+func (p *proposal) enter(next *state) {
+	p.Commit, next.Pending = next.Counter, append(next.Pending, &p.intent)
+	stored := next.Tables[p.Table.Key()]
+	if delete(next.Tables, p.Table.Key()); p.Drop {
+		return
+	}
+	if stored.UUID != p.UUID {
+		stored = record{UUID: p.UUID, Swept: time.Now().UTC()}
+	}
+	stored.Commit, stored.Copy, stored.Schema, stored.List = p.Commit, p.Copy, p.schema, listOf(p.target.version.CurrentSnapshot())
+	if p.Snapshot != nil && p.Copy == nil {
+		stored.List = p.Snapshot.ManifestList
+	}
+	next.Tables[p.Table.Key()] = stored
+}
+
+// settle brings a target up to date with its published proposal.
+func (s *session) settle(p *proposal, v *version) {
+	t := p.target
+	if t.version = v; t.rows == nil {
+		return
+	}
+	if zeros := t.rows.ZeroDates; zeros > 0 {
+		s.log.Warn("zero dates were stored as NULL", "table", t.name.String(), "count", zeros)
+		t.rows.ZeroDates = 0
+	}
+	if p.Snapshot == nil || listOf(v.SnapshotByID(p.Snapshot.SnapshotID)) != p.Snapshot.ManifestList {
+		t.unload() // it was rebased
+		return
+	}
+	t.committed(p.contents)
+}
+
+func (t *target) committed(next *contents) {
+	t.contents = next
+	t.rows.Committed()
+	t.partitions.forget()
+}
+
 func (s *session) Close() {
-	if s.writer != nil {
-		s.writer.Close()
+	s.writer.Close()
+	for _, t := range s.tables {
+		t.unload()
 	}
 }

@@ -12,13 +12,6 @@ import (
 	"millrace/internal/change"
 )
 
-// Column is a column of a Parquet file, whose ID is its field ID, and the place in
-// a row where its values are.
-type Column struct {
-	change.Column
-	From int
-}
-
 // MaxPrecision is the most digits of a lake's decimal. Longer ones are text.
 const MaxPrecision = 38
 
@@ -45,7 +38,8 @@ func decimalWidth(precision int) int {
 	return int(math.Ceil((float64(precision)*math.Log2(10) + 1) / 8))
 }
 
-func (c *Column) node() (schema.Node, error) {
+// node describes a stored column, whose ID is its field ID.
+func node(c *change.Column) (schema.Node, error) {
 	physical, width := parquet.Types.ByteArray, -1
 	var logical schema.LogicalType = schema.NoLogicalType{}
 	switch c.Type {
@@ -85,11 +79,11 @@ type vector struct {
 }
 
 // add copies the rows' values of one column, and returns the bytes that they take.
-func (vec *vector) add(c *Column, rows []change.Row) int {
+func (vec *vector) add(c *change.Column, at int, rows []change.Row) int {
 	before := len(vec.data)
-	bytes := c.hasBytes()
+	bytes := hasBytes(c)
 	for _, row := range rows {
-		switch v := row[c.From]; {
+		switch v := row[at]; {
 		case v.IsNull():
 			vec.levels = append(vec.levels, 0)
 			continue
@@ -104,7 +98,7 @@ func (vec *vector) add(c *Column, rows []change.Row) int {
 	return len(vec.data) - before + len(rows)*(2+8)
 }
 
-func (c *Column) hasBytes() bool {
+func hasBytes(c *change.Column) bool {
 	return c.Type == change.String || c.Type == change.Bytes || c.Type == change.Decimal
 }
 
@@ -119,21 +113,24 @@ func (vec *vector) bytes(i int) []byte {
 }
 
 // repeats reports whether the first values repeat enough to pay for a dictionary.
-func (vec *vector) repeats(c *Column) bool {
+func (vec *vector) repeats(c *change.Column) bool {
+	if c.Type == change.Boolean || c.Type == change.Float || c.Type == change.Double {
+		return false // a dictionary would take -0 for 0
+	}
 	sample := min(len(vec.words), 8192)
 	numbers, texts := map[uint64]bool{}, map[string]bool{}
 	for i := range sample {
-		if c.hasBytes() {
+		if hasBytes(c) {
 			texts[change.BytesValue(vec.bytes(i)).Text()] = true
 		} else {
 			numbers[vec.words[i]] = true
 		}
 	}
-	return c.Type != change.Boolean && 2*(len(numbers)+len(texts)) < sample
+	return 2*(len(numbers)+len(texts)) < sample
 }
 
 // encode writes the values to their column of a row group.
-func (vec *vector) encode(c *Column, to file.ColumnChunkWriter) error {
+func (vec *vector) encode(c *change.Column, to file.ColumnChunkWriter) error {
 	word := func(i int) change.Value { return change.UintValue(vec.words[i]) }
 	switch w := to.(type) {
 	case *file.BooleanColumnChunkWriter:

@@ -22,7 +22,28 @@ func (Folder) Open(_ context.Context, path string) (*os.File, error) {
 
 // Remove implements Store.
 func (Folder) Remove(_ context.Context, path string) error {
-	return os.Remove(strings.TrimPrefix(path, "file:"))
+	if err := os.Remove(strings.TrimPrefix(path, "file:")); !errors.Is(err, fs.ErrNotExist) {
+		return diskError(err)
+	}
+	return nil
+}
+
+// Ranges implements Store.
+func (f Folder) Ranges(ctx context.Context, path string) (Ranges, error) { return f.Open(ctx, path) }
+
+// List implements Store.
+func (Folder) List(_ context.Context, folder string) ([]Entry, error) {
+	found, err := os.ReadDir(strings.TrimPrefix(folder, "file:"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	var entries []Entry
+	for _, entry := range found {
+		if info, err := entry.Info(); err == nil && !info.IsDir() { // else it has just been removed
+			entries = append(entries, Entry{entry.Name(), info.ModTime()})
+		}
+	}
+	return entries, diskError(err)
 }
 
 // Draft implements Store.

@@ -11,22 +11,16 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/metadata"
 	"github.com/apache/arrow-go/v18/parquet/schema"
 	"golang.org/x/sync/errgroup"
+
+	"millrace/internal/change"
 )
 
 // pageBytes lets a page be compressed while it is still in the core's cache.
 const pageBytes = 128 << 10
 
-// File is a published Parquet file that no table lists yet.
-type File struct {
-	Path      string
-	Partition string
-	Size      int64
-	Footer    *metadata.FileMetaData
-}
-
 // parquetFile is a file between its first row group and its footer.
 type parquetFile struct {
-	File
+	size    int64
 	draft   Draft
 	out     *bufio.Writer
 	encoder *file.Writer
@@ -35,13 +29,13 @@ type parquetFile struct {
 // Write counts the encoder's output. A failure stays in out and is reported by
 // Flush, since the encoder answers some with a panic and others not at all.
 func (f *parquetFile) Write(p []byte) (int, error) {
-	f.Size += int64(len(p))
+	f.size += int64(len(p))
 	_, _ = f.out.Write(p)
 	return len(p), nil
 }
 
 // startFile chooses the encodings from the file's first values.
-func startFile(store Store, name File, columns []Column, first []vector) (*parquetFile, error) {
+func startFile(store Store, path string, columns []change.Column, first []vector) (*parquetFile, error) {
 	// Level 1, with dictionaries only where values repeat, gives files of the size
 	// that the usual settings give, for much less work.
 	options := []parquet.WriterProperty{
@@ -51,7 +45,7 @@ func startFile(store Store, name File, columns []Column, first []vector) (*parqu
 	nodes := make(schema.FieldList, len(columns))
 	for i := range columns {
 		var err error
-		if nodes[i], err = columns[i].node(); err != nil {
+		if nodes[i], err = node(&columns[i]); err != nil {
 			return nil, err
 		}
 		options = append(options, parquet.WithDictionaryFor(columns[i].Name, first[i].repeats(&columns[i])))
@@ -60,17 +54,17 @@ func startFile(store Store, name File, columns []Column, first []vector) (*parqu
 	if err != nil {
 		return nil, err
 	}
-	draft, err := store.Draft(name.Path)
+	draft, err := store.Draft(path)
 	if err != nil {
 		return nil, err
 	}
-	f := &parquetFile{File: name, draft: draft, out: bufio.NewWriter(draft)}
+	f := &parquetFile{draft: draft, out: bufio.NewWriter(draft)}
 	f.encoder = file.NewParquetWriter(f, root, file.WithWriterProps(parquet.NewWriterProperties(options...)))
 	return f, nil
 }
 
 // addRowGroup encodes the columns side by side.
-func (f *parquetFile) addRowGroup(columns []Column, vectors []vector) error {
+func (f *parquetFile) addRowGroup(columns []change.Column, vectors []vector) error {
 	rowGroup, err := f.encoder.AppendBufferedRowGroupChecked()
 	if err != nil {
 		return err
@@ -95,16 +89,17 @@ func (f *parquetFile) addRowGroup(columns []Column, vectors []vector) error {
 	return f.out.Flush()
 }
 
-func (f *parquetFile) publish(ctx context.Context) (err error) {
+func (f *parquetFile) publish(ctx context.Context) (*metadata.FileMetaData, error) {
 	defer f.draft.Close()
 	if err := f.encoder.Close(); err != nil {
-		return err
+		return nil, err
 	}
 	if err := f.out.Flush(); err != nil {
-		return err
+		return nil, err
 	}
-	if f.Footer, err = f.encoder.FileMetadata(); err != nil {
-		return err
+	footer, err := f.encoder.FileMetadata()
+	if err != nil {
+		return nil, err
 	}
-	return f.draft.Publish(ctx, false)
+	return footer, f.draft.Publish(ctx, false)
 }

@@ -1,5 +1,5 @@
-// Package lake holds what the lake formats share: an object store, a writer of
-// partitioned Parquet files, and the timing of commits.
+// Package lake holds what the lake formats share: an object store, Parquet files, the
+// mapping of values, and a table that applies changes by marking rows as deleted.
 package lake
 
 import (
@@ -19,7 +19,7 @@ import (
 
 // Config is the settings that every lake sink has.
 type Config struct {
-	Warehouse   string        `yaml:"warehouse,required,path"`
+	Warehouse   string        `yaml:"warehouse,path"`
 	S3          S3Config      `yaml:"s3"`
 	CommitEvery time.Duration `yaml:"commit_every"`
 }
@@ -39,9 +39,26 @@ func (c *Config) Pace(w *Writer) sink.Pace {
 type Store interface {
 	// Open returns a file's content. The error for a missing one is fs.ErrNotExist.
 	Open(ctx context.Context, path string) (*os.File, error)
+	// Ranges opens a large file, of which only parts will be read.
+	Ranges(ctx context.Context, path string) (Ranges, error)
+	// List returns the files directly in a folder, which need not exist.
+	List(ctx context.Context, folder string) ([]Entry, error)
 	// Draft starts a file that nobody sees before it is published.
 	Draft(path string) (Draft, error)
+	// Remove succeeds if the file is already gone.
 	Remove(ctx context.Context, path string) error
+}
+
+// Ranges reads parts of a file.
+type Ranges interface {
+	io.ReaderAt
+	io.Closer
+}
+
+// Entry is a file in a folder.
+type Entry struct {
+	Name     string
+	Modified time.Time
 }
 
 // Draft is a file being written. Close discards it unless it was published.
@@ -54,17 +71,29 @@ type Draft interface {
 
 // Open returns the warehouse's store, and its location as an absolute path or URL.
 func (c *Config) Open(ctx context.Context) (store Store, location string, err error) {
-	switch scheme, rest, isURL := strings.Cut(c.Warehouse, "://"); {
-	case c.Warehouse == "":
-		return nil, "", fault.Invalid(fault.Fix(errors.New("`warehouse` is empty"), "give a folder or s3://bucket/path"))
-	case !isURL, scheme == "file":
-		location, err = filepath.Abs(strings.TrimPrefix(c.Warehouse, "file://"))
-		return Folder{}, location, err
-	case scheme == "s3" && rest != "":
-		store, err = c.S3.open(ctx)
-		return store, strings.TrimRight(c.Warehouse, "/"), err
+	if c.Warehouse == "" {
+		return nil, "", fault.Invalid(fault.Fix(errors.New("`warehouse` is empty"), giveWarehouse))
 	}
-	return nil, "", fault.Invalid(fault.Fix(fmt.Errorf("the warehouse %q is not supported", c.Warehouse), "give a folder or s3://bucket/path"))
+	if store, err = c.S3.StoreAt(ctx, c.Warehouse); store == (Folder{}) {
+		location, err = filepath.Abs(strings.TrimPrefix(c.Warehouse, "file://"))
+		return store, location, err
+	}
+	return store, strings.TrimRight(c.Warehouse, "/"), err
+}
+
+const giveWarehouse = "give a folder, s3://bucket/path or oss://bucket/path"
+
+// StoreAt returns the store that holds a path or URL.
+func (c S3Config) StoreAt(ctx context.Context, location string) (Store, error) {
+	switch scheme, rest, isURL := strings.Cut(location, "://"); {
+	case !isURL, scheme == "file":
+		return Folder{}, nil
+	case (scheme == "s3" || scheme == "s3a") && rest != "":
+		return c.open(ctx, false)
+	case scheme == "oss" && rest != "":
+		return c.openOSS(ctx)
+	}
+	return nil, fault.Invalid(fault.Fix(fmt.Errorf("the location %q is not supported", location), giveWarehouse))
 }
 
 // ReadFile returns the content of a small file.
@@ -99,7 +128,8 @@ func Probe(ctx context.Context, store Store, path string) error {
 	defer store.Remove(ctx, path) //nolint:errcheck // an empty file may stay
 	switch err := WriteFile(ctx, store, path, nil, true); {
 	case err == nil:
-		return fault.Fix(errors.New("the store ignores If-None-Match, so two commits could overwrite each other"), "use a store that has conditional writes")
+		return fault.Fix(errors.New("the store overwrites a file that it should only create, so two commits could overwrite each other"),
+			"use a store that has conditional writes (on OSS, a bucket without versioning), or set a `catalog`")
 	case !errors.Is(err, fs.ErrExist):
 		return err
 	}

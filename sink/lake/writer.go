@@ -2,45 +2,47 @@ package lake
 
 import (
 	"context"
+	"iter"
 	"sync/atomic"
 
-	"github.com/google/uuid"
 	"golang.org/x/sync/errgroup"
 
 	"millrace/internal/change"
 )
 
 const (
-	// A partition's rows become a row group at rowGroupBytes. Once all partitions
-	// together hold waitingBytes, the largest goes early.
+	// A file's rows become a row group at rowGroupBytes. Once all files together
+	// hold waitingBytes, the largest goes early.
 	rowGroupBytes, waitingBytes = 16 << 20, 32 << 20
-	// columnBytes is the cost of a column in a partition, apart from its values.
+	// fileBytes of values, before compression, end a file.
+	fileBytes = 384 << 20
+	// columnBytes is the cost of a column in a file, apart from its values.
 	columnBytes  = 128
 	maxOpenFiles = 128
 	// A commit is due at this size of files, or this many column chunks, whose
 	// statistics stay in memory until then.
 	commitBytes, commitChunks = 256 << 20, 20_000
-	publishers                = 8
+	// Transfers is how many files go to or come from a store at a time.
+	Transfers = 8
 )
 
-// Writer turns rows into Parquet files, in bounded memory however many partitions
-// there are. One row group is encoded in the background while the next gathers.
+// Writer holds the memory of all tables of a session within one budget, however
+// many tables and partitions there are. One row group is encoded in the background
+// while the next gathers.
 type Writer struct {
-	store   Store
-	folder  string
-	columns []Column
-
-	waiting map[string]*rowGroup
-	size    int       // of the waiting groups
-	chunks  int       // encoded since Finish
-	busy    *rowGroup // being encoded, or free for reuse once encoding.Wait returns
+	waiting map[*File]*rowGroup
+	open    map[*File]bool // have row groups, and no footer yet
+	size    int            // of the waiting groups
+	chunks  int            // begun since Flush
+	busy    *rowGroup      // being encoded, or free for reuse once encoding.Wait returns
 	spare   *rowGroup
 	written atomic.Int64
 
 	encoding errgroup.Group
-	// The rest belongs to the encoding goroutine while it runs.
-	open     map[string]*parquetFile
-	finished []File
+
+	unsettled   map[*Table]bool
+	steps       int // waiting in those tables
+	filterBytes int // of all indexes
 }
 
 type rowGroup struct {
@@ -48,23 +50,33 @@ type rowGroup struct {
 	size    int
 }
 
-// NewWriter returns a writer of files in a folder.
-func NewWriter(store Store, folder string, columns []Column) *Writer {
-	return &Writer{store: store, folder: folder, columns: columns, waiting: map[string]*rowGroup{}, open: map[string]*parquetFile{}}
+// draft is the state of a File that is not published yet.
+type draft struct {
+	store   Store
+	columns []change.Column
+	bytes   int
+	sealed  bool         // takes no more rows
+	out     *parquetFile // belongs to the encoding goroutine while that runs
 }
 
-// Add copies rows of one partition. Required columns must not be NULL.
-func (w *Writer) Add(ctx context.Context, partition string, rows []change.Row) error {
-	group, added := w.waiting[partition], 0
+// NewWriter returns a writer with nothing in it.
+func NewWriter() *Writer {
+	return &Writer{waiting: map[*File]*rowGroup{}, open: map[*File]bool{}, unsettled: map[*Table]bool{}}
+}
+
+// add copies rows into a file that is not sealed. It may seal any file.
+func (w *Writer) add(ctx context.Context, f *File, rows []change.Row) error {
+	group, added := w.waiting[f], 0
 	if group == nil {
-		if group, w.spare = w.spare, nil; group == nil {
-			group = &rowGroup{vectors: make([]vector, len(w.columns))}
+		if group, w.spare = w.spare, nil; group == nil || len(group.vectors) != len(f.columns) {
+			group = &rowGroup{vectors: make([]vector, len(f.columns))}
 		}
-		w.waiting[partition], added = group, columnBytes*len(w.columns)
+		w.waiting[f], added, w.chunks = group, columnBytes*len(f.columns), w.chunks+len(f.columns)
 	}
-	for i := range w.columns {
-		added += group.vectors[i].add(&w.columns[i], rows)
+	for i := range f.columns {
+		added += group.vectors[i].add(&f.columns[i], i, rows)
 	}
+	f.Rows += uint32(len(rows))
 	group.size, w.size = group.size+added, w.size+added
 	if group.size < rowGroupBytes {
 		if w.size < waitingBytes {
@@ -72,87 +84,142 @@ func (w *Writer) Add(ctx context.Context, partition string, rows []change.Row) e
 		}
 		for other, g := range w.waiting {
 			if g.size > group.size {
-				partition, group = other, g
+				f, group = other, g
 			}
 		}
 	}
-	return w.handOver(ctx, partition)
+	return w.handOver(ctx, f)
 }
 
-func (w *Writer) full() bool {
-	return w.written.Load() >= commitBytes || w.chunks+len(w.waiting)*len(w.columns) >= commitChunks
+func (w *Writer) full() bool { return w.written.Load() >= commitBytes || w.chunks >= commitChunks }
+
+func (w *Writer) take(f *File) *rowGroup {
+	group := w.waiting[f]
+	if group != nil {
+		delete(w.waiting, f)
+		w.size, f.bytes = w.size-group.size, f.bytes+group.size
+	}
+	return group
 }
 
-func (w *Writer) handOver(ctx context.Context, partition string) error {
+func (w *Writer) handOver(ctx context.Context, f *File) error {
 	if err := w.encoding.Wait(); err != nil {
 		return err
 	}
-	group := w.waiting[partition]
-	delete(w.waiting, partition)
-	// Among many partitions, recycled memory would sit uncounted in small ones.
+	group := w.take(f)
+	// Among many files, recycled memory would sit uncounted in small ones.
 	if len(w.waiting) == 0 {
 		w.spare = w.busy
 	}
-	w.busy, w.size, w.chunks = group, w.size-group.size, w.chunks+len(w.columns)
-	w.encoding.Go(func() error { return w.encode(ctx, partition, group) })
+	w.busy, w.open[f] = group, true
+	last := len(w.open) > maxOpenFiles || f.bytes >= fileBytes
+	if f.sealed = last; last {
+		delete(w.open, f)
+	}
+	w.encoding.Go(func() error { return w.encode(ctx, f, group, last) })
 	return nil
 }
 
-func (w *Writer) encode(ctx context.Context, partition string, group *rowGroup) (err error) {
-	f := w.open[partition]
-	if f == nil {
-		name := File{Path: w.folder + "/" + uuid.Must(uuid.NewV7()).String() + ".parquet", Partition: partition}
-		if f, err = startFile(w.store, name, w.columns, group.vectors); err != nil {
+// encode adds a row group, if there is one, and publishes the file after its last.
+func (w *Writer) encode(ctx context.Context, f *File, group *rowGroup, last bool) (err error) {
+	if f.out == nil {
+		if f.out, err = startFile(f.store, f.Path, f.columns, group.vectors); err != nil {
 			return err
 		}
-		w.open[partition] = f
 	}
-	before := f.Size
-	if err := f.addRowGroup(w.columns, group.vectors); err != nil {
-		return err
+	if last {
+		defer f.out.draft.Close()
 	}
-	w.written.Add(f.Size - before)
-	for i := range group.vectors {
-		group.vectors[i].reset()
+	if group != nil {
+		before := f.out.size
+		if err := f.out.addRowGroup(f.columns, group.vectors); err != nil {
+			return err
+		}
+		w.written.Add(f.out.size - before)
+		for i := range group.vectors {
+			group.vectors[i].reset()
+		}
+		group.size = 0
 	}
-	if group.size = 0; len(w.open) <= maxOpenFiles {
-		return nil
+	if last {
+		f.Footer, err = f.out.publish(ctx)
+		f.Size, f.out = f.out.size, nil
 	}
-	delete(w.open, partition)
-	err = f.publish(ctx)
-	w.finished = append(w.finished, f.File)
 	return err
 }
 
-// Finish publishes everything added since it was last called.
-func (w *Writer) Finish(ctx context.Context) ([]File, error) {
-	for partition := range w.waiting {
-		if err := w.handOver(ctx, partition); err != nil {
-			return nil, err
+// finish seals and publishes the chosen files.
+func (w *Writer) finish(ctx context.Context, chosen func(*File) bool) error {
+	if err := w.encoding.Wait(); err != nil {
+		return err
+	}
+	for f := range w.waiting {
+		if chosen(f) {
+			w.open[f] = true
 		}
 	}
-	if err := w.encoding.Wait(); err != nil {
-		return nil, err
-	}
 	var uploads errgroup.Group
-	uploads.SetLimit(publishers)
-	for _, f := range w.open {
-		uploads.Go(func() error { return f.publish(ctx) })
+	uploads.SetLimit(Transfers)
+	for f := range w.open {
+		if chosen(f) {
+			group := w.take(f)
+			f.sealed = true
+			delete(w.open, f)
+			uploads.Go(func() error { return w.encode(ctx, f, group, true) })
+		}
 	}
-	err, files := uploads.Wait(), w.finished
-	for _, f := range w.open {
-		files = append(files, f.File)
+	return uploads.Wait()
+}
+
+// Flush publishes every table's files, and finds the rows that its changes replace.
+func (w *Writer) Flush(ctx context.Context) error {
+	var files errgroup.Group
+	files.Go(func() error { return w.finish(ctx, func(*File) bool { return true }) })
+	err := w.settle()
+	if err := files.Wait(); err != nil {
+		return err
 	}
-	clear(w.open)
-	w.finished, w.chunks = nil, 0
+	w.chunks = 0
 	w.written.Store(0)
-	return files, err
+	return err
+}
+
+func (w *Writer) settle() error {
+	for t := range w.unsettled {
+		if err := t.settle(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Close discards the files that are not published.
 func (w *Writer) Close() {
 	_ = w.encoding.Wait() // whoever closes has given these rows up
-	for _, f := range w.open {
-		f.draft.Close()
+	for f := range w.open {
+		if f.out != nil {
+			f.out.draft.Close()
+		}
 	}
+}
+
+// WriteRows publishes one file of at least one row. It copies each row at once.
+func WriteRows(ctx context.Context, store Store, path string, columns []change.Column, rows iter.Seq[change.Row]) (_ *File, err error) {
+	const groupBytes = rowGroupBytes / Transfers
+	w, f := NewWriter(), &File{Path: path, draft: draft{store: store, columns: columns}}
+	defer w.Close()
+	w.open[f] = true
+	group := &rowGroup{vectors: make([]vector, len(columns))}
+	for row := range rows {
+		if group.size >= groupBytes {
+			if err := w.encode(ctx, f, group, false); err != nil {
+				return nil, err
+			}
+		}
+		for i := range columns {
+			group.size += group.vectors[i].add(&columns[i], i, []change.Row{row})
+		}
+		f.Rows++
+	}
+	return f, w.encode(ctx, f, group, true)
 }

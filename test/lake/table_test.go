@@ -85,7 +85,7 @@ func TestMistakesLoseNothing(t *testing.T) {
 		{"${BROKER}", testenv.FreeAddress(t), 1, "check `brokers`"},
 		{"topic: events", "topic: evnets", 1, `the topic "evnets" does not exist`},
 		{"commit_every", "comit_every", 2, `did you mean "commit_every"`},
-		{"commit_every: 20ms", "primary_key: id", 2, "cannot upsert"},
+		{"commit_every: 20ms", "primary_key: idd", 2, `there is no field "idd"`},
 		{"commit_every: 20ms", "partition_by: day(id)", 2, "does not apply"},
 	} {
 		f.edit(c.right, c.wrong)
@@ -105,7 +105,7 @@ func TestMistakesLoseNothing(t *testing.T) {
 	}
 }
 
-// The replies to the creation of the table and to the commit of its rows are lost.
+// The replies to the first commits of the table, and of its state table, are lost.
 func TestCommitLandsButItsReplyIsLost(t *testing.T) {
 	t.Parallel()
 	f, minio := start(t), testenv.StartMinIO(t)
@@ -113,7 +113,7 @@ func TestCommitLandsButItsReplyIsLost(t *testing.T) {
 	var lost atomic.Int32
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.ModifyResponse = func(r *http.Response) error {
-		if r.Request.Method == http.MethodPut && r.StatusCode == http.StatusOK && regexp.MustCompile(`v[13]\.metadata`).MatchString(r.Request.URL.Path) {
+		if r.Request.Method == http.MethodPut && r.StatusCode == http.StatusOK && regexp.MustCompile(`v[1-4]\.metadata`).MatchString(r.Request.URL.Path) {
 			r.StatusCode = http.StatusGatewayTimeout
 			lost.Add(1)
 		}
@@ -126,8 +126,8 @@ func TestCommitLandsButItsReplyIsLost(t *testing.T) {
 	f.produce(ids(0, 100)...)
 	f.catchUp()
 	f.expect(ids(0, 100))
-	if lost.Load() < 2 {
-		t.Errorf("%d replies were lost, want 2", lost.Load())
+	if lost.Load() < 7 {
+		t.Errorf("%d replies were lost, want 7", lost.Load())
 	}
 }
 
@@ -153,7 +153,10 @@ func (f *fixture) commitAsAnotherEngine(old, replacement string) {
 	path := func(version int) string {
 		return fmt.Sprintf("%s/db/events/metadata/v%d.metadata.json", f.warehouse, version)
 	}
-	newest := f.files("metadata/v*.json")
+	newest := 1
+	for f.files(fmt.Sprintf("metadata/v%d.metadata.json", newest+1)) > 0 {
+		newest++
+	}
 	text, err := os.ReadFile(path(newest))
 	if err != nil || !strings.Contains(string(text), old) {
 		f.Fatalf("the metadata has no %q: %v", old, err)
@@ -169,7 +172,11 @@ func TestTableOfAnotherEngine(t *testing.T) {
 	f := start(t)
 	f.edit("id: long", "extra: string, id: long")
 	f.catchUp()
-	f.commitAsAnotherEngine(`"millrace.state"`, `"other.state"`)
+	f.commitAsAnotherEngine(`"millrace.commit"`, `"other.state"`)
+	f.commitAsAnotherEngine(`"millrace.created"`, `"other.created"`)
+	if err := os.RemoveAll(f.warehouse + "/_millrace"); err != nil {
+		t.Fatal(err)
+	}
 	f.edit("extra: string, id: long", "id: string")
 	f.refused(1, `its column "id" is a long`)
 	f.edit("id: string", "id: int")
