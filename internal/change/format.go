@@ -1,6 +1,7 @@
 package change
 
 import (
+	"math"
 	"strconv"
 	"time"
 )
@@ -68,4 +69,17 @@ func AppendDigits(dst []byte, n, width int) []byte {
 		digits[at] = byte('0' + n%10)
 	}
 	return append(dst, digits[at:]...)
+}
+
+// FloatValue returns a stored float as the column shows it. FLOAT(M,D) rounds each
+// value that it is given, but not those that an ALTER TABLE found in place.
+func (c *Column) FloatValue(f float64) Value {
+	if c.SQL == nil || c.SQL.Length == 0 {
+		return FloatValue(f)
+	}
+	whole, unit := math.Floor(f), math.Pow10(c.SQL.Decimals)
+	if f = whole + math.RoundToEven((f-whole)*unit)/unit; c.Type == Float {
+		f = float64(float32(f))
+	}
+	return FloatValue(f)
 }

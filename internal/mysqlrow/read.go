@@ -102,7 +102,7 @@ func value(batch *change.Batch, column *change.Column, field *mysql.FieldValue) 
 	case change.ULong:
 		return change.UintValue(field.AsUint64()), nil
 	case change.Float, change.Double:
-		return change.FloatValue(field.AsFloat64()), nil
+		return column.FloatValue(field.AsFloat64()), nil
 	case change.Date, change.DateTime, change.Timestamp:
 		return date(column.Type, text)
 	case change.Time:

@@ -201,9 +201,12 @@ func (p *plan) vacate(b *binding, target change.TableName) error {
 	return nil
 }
 
+// automatic is the value of a request for a copy that no operator made.
+const automatic = "automatic"
+
 // requestCopy has the source read a table again.
 func (p *plan) requestCopy(b *binding) {
 	b.Stale, p.touched[b], p.recopy = true, true, true
-	p.marks[source.RecopyKey(b.Source)] = source.Requested
+	p.marks[source.RecopyKey(b.Source)] = automatic
 	p.outcomes = append(p.outcomes, fmt.Sprintf("%s is copied again", b.Source))
 }

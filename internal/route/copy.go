@@ -2,6 +2,7 @@ package route
 
 import (
 	"millrace/internal/change"
+	"millrace/source"
 )
 
 // beginCopy starts a table from nothing. The sink rebuilds a table that is a plain
@@ -46,6 +47,7 @@ func (p *plan) beginCopy(c change.TableChange) error {
 	}
 	p.openLane(b, bound)
 	b.Stale, b.Left, p.touched[b] = false, nil, true
+	delete(p.stored, source.RecopyKey(b.Source))
 	b.Generation++
 
 	before := p.targets[b.Target]

@@ -108,7 +108,7 @@ type Router struct {
 // New returns a router that resumes from the stored entries.
 func New(config Config, onEdit EditChoice, chain *transform.Chain, stored checkpoint.Entries, session sink.Session, log *slog.Logger) (*Router, error) {
 	r := &Router{
-		config: config, onEdit: onEdit, chain: chain, stored: stored, session: session, log: log,
+		config: config, onEdit: onEdit, chain: chain, stored: maps.Clone(stored), session: session, log: log,
 		bindings: map[change.TableName]*binding{}, targets: map[change.TableName]*change.Schema{}, lanes: map[*change.Schema]*lane{},
 	}
 	for key, entry := range stored.Under(bindingPrefix) {

@@ -145,13 +145,11 @@ func rewritesComputed(before, after, output *change.Schema, filterInputs []int) 
 	})
 }
 
-// uncovered returns the name of a column that processors hid before a DDL and
-// would pass on as it is afterwards, or "".
-func uncovered(source, before, after *change.Schema) string {
-	for _, column := range after.Columns {
-		if was := before.FindID(column.ID); !column.Computed && source.FindID(column.ID) >= 0 && (was < 0 || before.Columns[was].Computed) {
-			return column.Name
-		}
-	}
-	return ""
+// uncovers reports whether processors would pass on, as it is, a column that they
+// hid before a DDL.
+func uncovers(source, before, after *change.Schema) bool {
+	return slices.ContainsFunc(after.Columns, func(column change.Column) bool {
+		was := before.FindID(column.ID)
+		return !column.Computed && source.FindID(column.ID) >= 0 && (was < 0 || before.Columns[was].Computed)
+	})
 }

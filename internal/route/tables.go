@@ -1,6 +1,7 @@
 package route
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -119,31 +120,30 @@ func (p *plan) create(c change.TableChange) error {
 
 func (p *plan) alter(c change.TableChange) error {
 	b := p.bindings[c.Before.Table]
-	if b == nil {
-		return nil // still waiting for its first copy
-	}
-	if b.Ignored {
+	if b != nil && b.Ignored {
 		p.rebind(b, c.After.Table)
 		return nil
+	}
+	before, beforeErr := p.chain.Bind(c.Before)
+	after, afterErr := p.chain.Bind(c.After)
+	// An operator who asks for a copy vouches that the file fits the table as it is now.
+	vouched := p.stored[source.RecopyKey(c.Before.Table)] == source.Requested
+	if !vouched && beforeErr == nil {
+		if err := p.checkProcessors(c, before, after, afterErr); err != nil {
+			return err
+		}
+	}
+	if b == nil {
+		return nil // still waiting for its first copy
 	}
 	ignored, err := p.ignoredKinds(b.Source, ownPart(c))
 	if err != nil {
 		return err
 	}
-	before, beforeErr := p.chain.Bind(c.Before)
-	after, afterErr := p.chain.Bind(c.After)
-	if b.Stale && (beforeErr != nil || afterErr != nil) {
-		// The file is written for a later version of the table, which the copy reads.
+	if err := errors.Join(beforeErr, afterErr); err != nil && b.Stale {
 		return p.rename(b, c.After.Table, ignored)
-	}
-	if afterErr != nil {
-		return fault.Fix(fmt.Errorf("after %s at %s: %w", brief(p.ddl.Statement), p.ddl.At, afterErr),
-			"edit the processor to fit the table as it is now, then run `millrace recopy` on %s", b.Source)
-	}
-	now := p.settingsFor(c.After.Table, after)
-	if name := uncovered(c.Before, before.Output, after.Output); !b.Stale && (name != "" || now.Processors != b.Settings.Processors) {
-		return fault.Fix(fmt.Errorf("after %s at %s, the processors of %s would no longer act on the same data", brief(p.ddl.Statement), p.ddl.At, b.Source),
-			"make their `tables` name the old and the new table; for a renamed column, edit them and run `millrace recopy` on %s", b.Source)
+	} else if err != nil {
+		return err
 	}
 	if err := p.rename(b, c.After.Table, ignored); err != nil || p.bindings[b.Source] != b {
 		return err
@@ -163,7 +163,7 @@ func (p *plan) alter(c change.TableChange) error {
 	if b.Settings.Merged {
 		repeatable = p.mapShard(b, old) && repeatable
 	}
-	if !repeatable && !b.Settings.DML.ChangeLog {
+	if !repeatable && !b.Settings.DML.ChangeLog && !b.Stale {
 		if err := p.checkOverlay(b, c.Unrepeatable && slices.Contains(kinds, ddl.Partition) && !slices.Contains(ignored, ddl.Partition)); err != nil {
 			return err
 		}
@@ -173,6 +173,19 @@ func (p *plan) alter(c change.TableChange) error {
 		return nil
 	}
 	return p.redefine(b.Target)
+}
+
+// checkProcessors stops at a DDL after which the processors would act on other data.
+func (p *plan) checkProcessors(c change.TableChange, before, after *transform.Bound, afterErr error) error {
+	if afterErr != nil {
+		return fault.Fix(fmt.Errorf("after %s at %s: %w", brief(p.ddl.Statement), p.ddl.At, afterErr),
+			"edit the processor to fit the table as it is now, then run `millrace recopy` on %s", c.Before.Table)
+	}
+	if before.Fingerprint != after.Fingerprint || uncovers(c.Before, before.Output, after.Output) {
+		return fault.Fix(fmt.Errorf("after %s at %s, the processors of %s would no longer act on the same data", brief(p.ddl.Statement), p.ddl.At, c.Before.Table),
+			"make their `tables` name the old and the new table; or edit them to fit the tables as they are now, and run `millrace recopy` on %s", c.Before.Table)
+	}
+	return nil
 }
 
 // ownPart leaves out of a change what foreign keys take over from a parent that was
@@ -250,7 +263,7 @@ func (p *plan) rename(b *binding, name change.TableName, ignored []ddl.Kind) err
 		// Its rows name their origin, or follow other rules now: it leaves as if
 		// dropped, and is copied under its new name.
 		err := p.leave(b, slices.Contains(ignored, ddl.RenameTable), false)
-		p.marks[source.RecopyKey(name)], p.recopy = source.Requested, true
+		p.marks[source.RecopyKey(name)], p.recopy = automatic, true
 		return err
 	}
 	if now.Route != b.Target && !slices.Contains(ignored, ddl.RenameTable) {

@@ -107,6 +107,10 @@ func (l *layout) hasEncoded() bool {
 	return slices.ContainsFunc(l.schema.Columns, func(c change.Column) bool { return c.Encoding != "" })
 }
 
+func (l *layout) isFragileJSON(i int, value change.Value) bool {
+	return l.stored[i].Type == change.JSON && mysqlrow.HasFragileNumber(value.Bytes())
+}
+
 func (l *layout) hasNoLabel(i int, value change.Value) bool {
 	return value.IsNoLabel() && l.stored[i].SQL.Type == "enum"
 }
@@ -123,6 +127,9 @@ func (l *layout) appendValue(dst []byte, i int, value change.Value) []byte {
 			}
 			return fmt.Appendf(dst, "CONVERT(%s USING %s)", variable, cmp.Or(column.Encoding, "utf8mb4"))
 		}
+	}
+	if l.isFragileJSON(i, value) {
+		return mysqlrow.AppendExactJSON(dst, value.Bytes())
 	}
 	if l.decoders[i] == nil || value.IsNull() {
 		return mysqlrow.AppendLiteral(dst, column, value)

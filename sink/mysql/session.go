@@ -34,6 +34,7 @@ type session struct {
 	written  int      // bytes since the last commit, flushed or not
 	open     bool     // a transaction is
 	script   []byte
+	loaders  []*session
 }
 
 func (s *session) begin(ctx context.Context, held int64) (checkpoint.State, error) {
@@ -110,6 +111,13 @@ func (s *session) ensureOpen(ctx context.Context) error {
 }
 
 func (s *session) flush(ctx context.Context) error {
+	if len(s.rebuilds) == 0 {
+		s.closeLoaders()
+	} else if !s.open {
+		if err := s.load(ctx); err != nil {
+			return err
+		}
+	}
 	for _, t := range s.dirty {
 		if err := s.flushTable(ctx, t); err != nil {
 			return err

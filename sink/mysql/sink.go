@@ -95,7 +95,7 @@ func (s *Sink) Open(ctx context.Context, claim sink.Claim) (sink.Session, checkp
 	session := &session{Sink: s, server: to, tables: map[change.TableName]*table{}}
 	state, err := session.begin(ctx, claim.Epoch)
 	if err != nil {
-		to.Close()
+		session.Close()
 		return nil, state, err
 	}
 	return session, state, nil

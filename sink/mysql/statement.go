@@ -133,11 +133,15 @@ func (s *session) addLarge(ctx context.Context, t *table, c *change.Change) erro
 	for _, row := range rows {
 		for i, value := range row {
 			data := value.Bytes()
-			if len(data) > s.maxPacket {
-				return fault.Fix(fmt.Errorf("a value of %s.%s has %d bytes, and %s accepts %d", l.schema.Table, l.schema.Columns[i].Name, len(data), s.Name, s.maxPacket),
+			size, fragile := len(data), l.isFragileJSON(i, value)
+			if fragile { // it goes as an expression, in one piece
+				size = len(l.appendValue(nil, i, value))
+			}
+			if size > s.maxPacket {
+				return fault.Fix(fmt.Errorf("a value of %s.%s takes %d bytes, and %s accepts %d", l.schema.Table, l.schema.Columns[i].Name, size, s.Name, s.maxPacket),
 					"raise max_allowed_packet on the sink")
 			}
-			if len(data) <= piece/len(row) || slices.Contains(l.schema.Key, i) {
+			if fragile || len(data) <= piece/len(row) || slices.Contains(l.schema.Key, i) {
 				continue
 			}
 			variable := "@millrace_" + strconv.Itoa(len(l.uploaded))

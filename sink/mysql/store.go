@@ -106,6 +106,11 @@ func (s store) claim(ctx context.Context, to *server, held int64) (checkpoint.St
 			return checkpoint.State{}, err
 		}
 	}
+	for n := range loaders {
+		if err := endHolder(ctx, to, s.loaderLock(n+1)); err != nil {
+			return checkpoint.State{}, err
+		}
+	}
 	if err := to.Exec(ctx, "START TRANSACTION"); err != nil {
 		return checkpoint.State{}, err
 	}
@@ -120,7 +125,8 @@ func (s store) claim(ctx context.Context, to *server, held int64) (checkpoint.St
 	return state, s.commit(ctx, to, stored, state.Version, nil)
 }
 
-func takeLock(ctx context.Context, to *server, lock string) (bool, error) {
+// endHolder ends the session that holds a named lock, if one does.
+func endHolder(ctx context.Context, to *server, lock string) error {
 	holder, err := to.Value(ctx, "SELECT IS_USED_LOCK("+lock+")")
 	if err == nil && holder != "" {
 		switch err = to.Exec(ctx, "KILL CONNECTION "+holder); mysqlconn.Code(err) {
@@ -130,7 +136,11 @@ func takeLock(ctx context.Context, to *server, lock string) (bool, error) {
 			err = fault.Fix(fmt.Errorf("session %s on %s runs this pipeline under another account", holder, to.Name), "stop that process, or end the session with KILL %s", holder)
 		}
 	}
-	if err != nil {
+	return err
+}
+
+func takeLock(ctx context.Context, to *server, lock string) (bool, error) {
+	if err := endHolder(ctx, to, lock); err != nil {
 		return false, err
 	}
 	got, err := to.Value(ctx, "SELECT GET_LOCK("+lock+", 2)")
@@ -161,7 +171,7 @@ func (s store) commit(ctx context.Context, to *server, from, next checkpoint.Ver
 		} else {
 			script = append(script, ';')
 		}
-		script = s.appendEntry(script, key, update[key])
+		script = s.appendEntry(to.dialect, script, key, update[key])
 	}
 	if err := send(); err != nil {
 		return err
@@ -169,10 +179,11 @@ func (s store) commit(ctx context.Context, to *server, from, next checkpoint.Ver
 	return to.Exec(ctx, "COMMIT")
 }
 
-func (s store) appendEntry(script []byte, key, value string) []byte {
+func (s store) appendEntry(d *dialect.Dialect, script []byte, key, value string) []byte {
 	table := dialect.Table(s.entryTable())
 	if value == "" {
 		return fmt.Appendf(script, "DELETE FROM %s%s AND name = %s", table, s.where(), dialect.Text(key))
 	}
-	return fmt.Appendf(script, "REPLACE INTO %s VALUES (%s, %s, %s)", table, dialect.Text(s.pipeline), dialect.Text(key), dialect.Text(value))
+	return fmt.Appendf(script, "INSERT INTO %s VALUES (%s, %s, %s)%svalue = %s", table, dialect.Text(s.pipeline), dialect.Text(key), dialect.Text(value),
+		d.OnDuplicateKey(), d.Inserted("value"))
 }

@@ -40,6 +40,8 @@ type pendingRow struct {
 	match, tuple span
 	// warnings counts those that the tuple rightly causes.
 	warnings int32
+	// copied marks a row of a copy, for whose key no other change was pending.
+	copied bool
 }
 
 // pendingOverhead is about what a pendingRow costs besides its text.
@@ -93,7 +95,10 @@ func (s *session) add(ctx context.Context, t *table, c *change.Change) error {
 	if size := max(textBytes(c.Before), textBytes(c.After)); size > s.maxPacket/8 || size > bufferBytes/8 {
 		return s.addLarge(ctx, t, c)
 	}
-	s.enqueue(t, c.Before, c.After)
+	count := len(t.rows)
+	if s.enqueue(t, c.Before, c.After); c.Op == change.Copy && len(t.rows) > count {
+		t.rows[count].copied = true
+	}
 	return t.layout.takeError()
 }
 
@@ -149,6 +154,7 @@ func (s *session) slot(t *table, values change.Row) *pendingRow {
 		at, seen := t.byKey[string(s.script)]
 		switch {
 		case seen && !t.layout.inOrder:
+			t.rows[at].copied = false
 			return &t.rows[at]
 		case seen:
 			t.rows[at] = pendingRow{}

@@ -179,7 +179,8 @@ func (r *reader) touch(run *scanRun, row change.Row, mark int64) {
 
 // recordCascade notes a cascade into f, for it and for the tables below it.
 func (r *reader) recordCascade(f *followed, c *change.Change) {
-	for _, table := range r.below(r.passesOnTo(f)) {
+	next := slices.DeleteFunc(r.passesOnTo(f), func(child *followed) bool { return !setsOff(c, r.history.Table(child.Table)) })
+	for _, table := range r.below(next) {
 		switch {
 		case table.copy == nil:
 		case slices.Contains(r.below(r.passesOnTo(table)), table):
@@ -209,6 +210,19 @@ func (r *reader) recordCascade(f *followed, c *change.Change) {
 	} else {
 		r.disturb(f)
 	}
+}
+
+// setsOff reports whether a cascade can go on into a child of its table.
+func setsOff(c *change.Change, child *change.Schema) bool {
+	return slices.ContainsFunc(child.ForeignKeys(), func(key change.ForeignKey) bool {
+		if key.Parent != c.Schema.Table || c.After == nil {
+			return key.Parent == c.Schema.Table && key.OnDelete != change.Restrict
+		}
+		return key.OnUpdate != change.Restrict && slices.ContainsFunc(key.ParentColumns, func(name string) bool {
+			at := c.Schema.Find(name)
+			return at >= 0 && slices.Contains(c.Match.Columns, c.Schema.Columns[at].ID)
+		})
+	})
 }
 
 // rescan reads a table from its start again, after a cascade that may have moved

@@ -28,7 +28,7 @@ const (
 	// mostCascades bounds the cascades recorded for a table.
 	mostCascades = 1000
 	// mostRereads is how often in a row a chunk may fail before the table is read whole.
-	mostRereads = 20
+	mostRereads = 8
 )
 
 // copier is the reader's state for copies.

@@ -21,29 +21,48 @@ import (
 // then waits for the load, and an interrupted load starts again empty.
 //
 // MariaDB tells a snapshot's position. On MySQL a snapshot is exact for tables that
-// nothing changed from before it began until the head after; only a table that is
-// too busy for that is locked, for the moment that it takes to begin one.
+// nothing changed from before it began until the head after. A keyless table that is
+// too busy for that is locked, for the moment that it takes to begin one. A keyed
+// table never is: it goes on trying.
 type load struct {
 	tables   []*followed
 	attempts int
+	misfits  int // attempts that met another definition
 
 	conn    *mysqlconn.Conn // with the snapshot; nil before it is taken
 	schemas []*change.Schema
 	head    coordinates
-	// The snapshot holds if it is exact at head, or no table was changed after since.
+	// The snapshot holds if it is exact at head, or no table was changed after since
+	// by a transaction that is not in seen.
 	exact bool
 	since int64
+	seen  mysql.GTIDSet
 }
 
-// lockFreeAttempts is how often a snapshot is tried without a lock.
-const lockFreeAttempts = 3
+// lockFreeAttempts is how often a snapshot is tried without a lock. With GTIDs an
+// attempt takes a moment, and without them a second.
+func (r *reader) lockFreeAttempts() int {
+	if r.done != nil {
+		return 30
+	}
+	return 3
+}
+
+// inSnapshot reports whether the load of a table has the open transaction for sure.
+func (r *reader) inSnapshot(f *followed) bool {
+	if len(r.loads) == 0 || r.loads[0].seen == nil || !slices.Contains(r.loads[0].tables, f) {
+		return false
+	}
+	id, err := r.from.parseGTIDs(r.name())
+	return err == nil && r.loads[0].seen.Contain(id)
+}
 
 func isVolatile(table *change.Schema) bool { return !isTransactional(table) }
 
 func (l *load) release() {
 	if l.conn != nil {
 		l.conn.Close()
-		l.conn = nil
+		l.conn, l.seen = nil, nil
 	}
 }
 
@@ -95,6 +114,7 @@ func (r *reader) takeSnapshot(ctx context.Context, l *load) (err error) {
 	}
 	streams, positioned := r.config.Mode != CopyOnly, r.from.dialect.SnapshotQuery() != ""
 	lock := "LOCK TABLES " + strings.Join(names, " READ, ") + " READ"
+	keyed := slices.ContainsFunc(l.schemas, func(table *change.Schema) bool { return len(table.Key) > 0 })
 	switch {
 	case streams && slices.ContainsFunc(l.schemas, isVolatile):
 		l.exact, err = true, r.lock(ctx, l.conn, lock, l) // it has no snapshots, so the lock stays for the read
@@ -102,8 +122,15 @@ func (r *reader) takeSnapshot(ctx context.Context, l *load) (err error) {
 		if _, err = r.watermark.await(ctx, l.conn, r.watermark.count); err == nil {
 			l.exact, err = true, l.conn.BeginSnapshot(ctx)
 		}
-	case l.attempts <= lockFreeAttempts:
-		if l.since, err = r.watermark.await(ctx, l.conn, l.since); err == nil {
+	case l.attempts <= r.lockFreeAttempts() || keyed:
+		if l.attempts%(10*r.lockFreeAttempts()) == r.lockFreeAttempts()+1 {
+			r.log.Warn("a table needs a moment in which neither it nor its parents are written; gtid_mode = ON shortens that from a second to a millisecond",
+				"table", l.tables[0].Table.String())
+		}
+		if l.since, err = r.watermark.await(ctx, l.conn, l.since); err == nil && r.done != nil {
+			l.seen, err = r.from.executed(ctx, l.conn)
+		}
+		if err == nil {
 			l.exact, err = false, l.conn.BeginSnapshot(ctx)
 		}
 	default:
@@ -161,8 +188,8 @@ func (r *reader) pin(ctx context.Context, l *load) (coordinates, error) {
 			return coordinates{}, r.from.explainRights(err, "SELECT ON "+dialect.Table(schema.Table))
 		}
 		if current == nil || !slices.EqualFunc(current.Columns, schema.Columns, func(a, b change.Column) bool { return a.Name == b.Name && a.Type == b.Type }) {
-			const mostAttempts = 100
-			if l.schemas[0] = nil; l.attempts > mostAttempts {
+			const mostMisfits = 100
+			if l.schemas[0], l.misfits = nil, l.misfits+1; l.misfits > mostMisfits {
 				return coordinates{}, fault.Fix(fmt.Errorf("%s is not as the binlog says that it is", l.tables[i].Table), "run `millrace recopy` with no table, to read every definition again")
 			}
 			break

@@ -171,7 +171,7 @@ func (s *selection) alter(c change.TableChange, later []change.TableChange) erro
 		f.Table, s.tables[to] = to, f
 		s.store(f)
 	}
-	s.announce(f, c)
+	s.changes = append(s.changes, c) // even of a table not announced: its masks may not follow
 	if f.Phase == copying && (c.Unrepeatable || !sameKey(c.Before, c.After)) {
 		s.wait(f)
 	} else {

@@ -207,7 +207,9 @@ func (r *reader) mapTable(e *event) error {
 	own := isOwn(m.name)
 	r.own, r.foreign = r.own || own, r.foreign || !own
 	for _, table := range m.disturbs {
-		table.changedBy = r.watermark.next()
+		if !r.inSnapshot(table) {
+			table.changedBy = r.watermark.next()
+		}
 	}
 	return nil
 }

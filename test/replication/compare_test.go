@@ -56,7 +56,7 @@ func (r *rig) equalChecksums() {
 func quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }
 
 const ofColumns = `FROM information_schema.columns WHERE table_schema = ? AND BINARY table_name IN
-	(SELECT BINARY table_name FROM information_schema.tables WHERE table_schema = ? AND table_type = 'BASE TABLE')`
+	(SELECT BINARY table_name FROM information_schema.tables WHERE table_schema = ? AND table_type IN ('BASE TABLE', 'SYSTEM VERSIONED'))`
 
 // describe lists a database's schema. Types, collations and defaults are only
 // included when exact is set, since MySQL and MariaDB spell them differently.

@@ -127,3 +127,35 @@ func TestAnEditedFileIsNoticed(t *testing.T) {
 		})
 	}
 }
+
+// A table that also holds other rows cannot be built anew, so a copy writes over it.
+func TestARecopyOverRowsThatMustStay(t *testing.T) {
+	t.Parallel()
+	r := mysql84.rig(t)
+	r.rules = "routes: [{from: $db.t_*, to: $db.t}]\ndml: [{tables: [$db.soft], soft_delete: true}]"
+	r.exec(`CREATE TABLE t_0 (id INT PRIMARY KEY, a INT); CREATE TABLE t_1 LIKE t_0; CREATE TABLE soft LIKE t_0;
+		INSERT INTO t_0 VALUES (1, 1), (2, 2); INSERT INTO t_1 VALUES (1, 11); INSERT INTO soft VALUES (1, 1), (2, 2), (3, 3)`)
+	r.catchUp()
+	r.exec("DELETE FROM soft WHERE id = 1; SET sql_log_bin = 0; DELETE FROM t_0 WHERE id = 1; UPDATE t_0 SET a = 0; DELETE FROM soft WHERE id = 2; SET sql_log_bin = 1")
+	r.catchUp()
+	r.fails(r.start("verify"), 1, "extra", "changed")
+	r.succeeds("verify", "--repair")
+	r.want(allOfT, "1|11", "2|0")
+	r.want("SELECT * FROM $db.soft ORDER BY id", "1|1|1", "2|2|1", "3|3|0")
+}
+
+func TestVerifyWaitsOutCascades(t *testing.T) {
+	t.Parallel()
+	r := mysql84.rig(t)
+	r.exec(family + "; INSERT INTO parent SELECT 100 + i, i FROM " + series(9000) + "; INSERT INTO child SELECT id, id FROM parent WHERE id > 100")
+	r.exec("INSERT INTO a_grandchild SELECT 1000 + id, id FROM child")
+	r.catchUp()
+	daemon := r.stream()
+	stop := r.meanwhile(func(round int) string { return fmt.Sprint("DELETE FROM parent WHERE id = ", 100+round) })
+	r.succeeds("verify")
+	r.tamper("DELETE FROM $db.a_grandchild WHERE id = 200")
+	r.fails(r.start("verify"), 1, "differs in 1 row", "id=200")
+	r.succeeds("verify", "--repair")
+	stop()
+	r.finish(daemon)
+}

@@ -134,6 +134,7 @@ var columnTypes = []columnType{
 	{"SET(" + labels(64) + ")", []string{"''", "'m64'", "'m1,m33,m64'"}, 0},
 	{"JSON", documents, 0},
 	{"JSON", []string{"JSON_OBJECT('d', CAST(7.50 AS DECIMAL(4,2)), 'f', 3e0, 't', CAST('00:00:00' AS TIME))",
+		"JSON_ARRAY(1.2345678901234567e-15, 0.14285714285714285e0, 978.5183747311223e0, 12345678901234567890123.5, JSON_OBJECT('k''', 1e0/7, 'n', 1e23))",
 		"JSON_ARRAY(DATE '2024-02-29', TIMESTAMP '2024-02-29 01:02:03.5', TIME '-12:00:01.25', X'00FF')"}, onlyMySQL},
 	{"GEOMETRY", []string{"ST_GeomFromText('POINT(0.1 -2)')", "ST_GeomFromText('POINT(10 20)', 4326)",
 		"ST_GeomFromText('POLYGON((0 0,4 0,4 4,0 0))')", "ST_GeomFromText('GEOMETRYCOLLECTION(POINT(1 1),LINESTRING(0 0,1 1))')"}, 0},

@@ -194,7 +194,11 @@ func (w *workload) changeSchema(t *table) {
 	case 5:
 		// Another type of the same kind, such as a shorter integer or another charset.
 		kind := func(c columnType) string { return c.sql[:3] }
-		alike := slices.DeleteFunc(slices.Clone(w.types), func(c columnType) bool { return kind(c) != kind(f.columnType) })
+		alike := slices.DeleteFunc(slices.Clone(w.types), func(c columnType) bool {
+			// Changed in place, such a column keeps digits that no INSERT can give it.
+			rounds := strings.HasPrefix(c.sql, "FLOAT(") || strings.HasPrefix(c.sql, "DOUBLE(")
+			return kind(c) != kind(f.columnType) || rounds && c.sql != f.sql
+		})
 		if c := pick(w.Rand, alike...); w.runf("ALTER TABLE %s MODIFY %s %s", t.name, f.name, c.nullable()) {
 			t.fields[i].columnType = c
 		}

@@ -26,10 +26,11 @@ type Decoder struct {
 // column pairs what the binlog knows with what only the definition does.
 type column struct {
 	logged
-	sqlType  string
-	unsigned bool
-	labels   []string
+	defined *change.Column
 }
+
+// hiddenColumn stands for a column that no definition shows.
+var hiddenColumn = &change.Column{SQL: &change.SQLColumn{}}
 
 // loggedAs lists the binlog's types for each SQL type that does not have one of text.
 var loggedAs = map[string][]byte{
@@ -62,14 +63,13 @@ func NewDecoder(m *TableMap, schema *change.Schema, hidden int, hiddenKey bool) 
 		d.rowEnd = len(schema.Columns) + 1
 	}
 	for i, l := range m.columns {
-		c := column{logged: l}
+		c := column{l, hiddenColumn}
 		if i < len(schema.Columns) {
-			defined := &schema.Columns[i]
-			if err := checkColumn(l, defined); err != nil {
+			c.defined = &schema.Columns[i]
+			if err := checkColumn(l, c.defined); err != nil {
 				return nil, err
 			}
-			c.sqlType, c.unsigned, c.labels = defined.SQL.Type, defined.SQL.Unsigned, defined.SQL.Labels
-			if defined.SQL.RowEnd {
+			if c.defined.SQL.RowEnd {
 				d.rowEnd = i
 			}
 		}

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+
+	"millrace/internal/mysqlrow"
 )
 
 // The operations of a partial JSON update.
@@ -39,29 +41,24 @@ func patchJSON(document, edits []byte) ([]byte, error) {
 	return document, nil
 }
 
-// member is an element of an array, or one of an object with its key.
-type member struct {
-	key   string
-	value json.RawMessage
-}
-
 // editJSON takes one level of the text apart, follows the path's first step, and
 // puts the level together again. All other values keep their spelling.
 func editJSON(document, path []byte, operation int, value []byte) ([]byte, error) {
 	if len(path) == 0 {
 		return value, nil
 	}
-	members, isObject, err := splitJSON(document)
-	if err != nil || isObject != (path[0] == '.') {
+	members, isObject, ok := mysqlrow.SplitJSON(document)
+	if !ok || isObject != (path[0] == '.') {
 		return nil, errJSONPath
 	}
 	var at int
 	var key string
 	var found bool
+	var err error
 	if isObject {
 		key, path, err = cutKey(path[1:])
-		at, found = slices.BinarySearchFunc(members, key, func(m member, key string) int { // MySQL's order of keys
-			return cmp.Or(cmp.Compare(len(m.key), len(key)), cmp.Compare(m.key, key))
+		at, found = slices.BinarySearchFunc(members, key, func(m mysqlrow.JSONMember, key string) int { // MySQL's order of keys
+			return cmp.Or(cmp.Compare(len(m.Key), len(key)), cmp.Compare(m.Key, key))
 		})
 	} else {
 		at, path, err = cutIndex(path[1:], len(members))
@@ -70,13 +67,13 @@ func editJSON(document, path []byte, operation int, value []byte) ([]byte, error
 	switch last := len(path) == 0; {
 	case err != nil:
 	case last && operation == jsonInsert && (!found || !isObject):
-		members = slices.Insert(members, at, member{key, value})
+		members = slices.Insert(members, at, mysqlrow.JSONMember{Key: key, Value: value})
 	case !found:
 		err = errJSONPath
 	case last && operation == jsonRemove:
 		members = slices.Delete(members, at, at+1)
 	default:
-		members[at].value, err = editJSON(members[at].value, path, operation, value)
+		members[at].Value, err = editJSON(members[at].Value, path, operation, value)
 	}
 	if err != nil {
 		return nil, errJSONPath
@@ -87,33 +84,11 @@ func editJSON(document, path []byte, operation int, value []byte) ([]byte, error
 			text = append(text, ", "...)
 		}
 		if isObject {
-			text = append(appendJSONString(text, []byte(m.key)), ": "...)
+			text = append(appendJSONString(text, []byte(m.Key)), ": "...)
 		}
-		text = append(text, m.value...)
+		text = append(text, m.Value...)
 	}
 	return append(text, document[len(document)-1]), nil
-}
-
-func splitJSON(document []byte) (members []member, isObject bool, err error) {
-	decoder := json.NewDecoder(bytes.NewReader(document))
-	open, err := decoder.Token()
-	if isObject = open == json.Delim('{'); err != nil || !isObject && open != json.Delim('[') {
-		return nil, false, errJSONPath
-	}
-	for decoder.More() {
-		var m member
-		if isObject {
-			key, err := decoder.Token()
-			if m.key, _ = key.(string); err != nil {
-				return nil, false, err
-			}
-		}
-		if err := decoder.Decode(&m.value); err != nil {
-			return nil, false, err
-		}
-		members = append(members, m)
-	}
-	return members, isObject, nil
 }
 
 // cutKey reads a name, which is a JSON string unless it is a plain word.

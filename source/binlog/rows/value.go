@@ -33,9 +33,9 @@ func (c *column) value(batch *change.Batch, in *input) (change.Value, error) {
 	case mysql.MYSQL_TYPE_BIT:
 		return change.UintValue(in.bigEndian(c.size)), nil
 	case mysql.MYSQL_TYPE_FLOAT:
-		return change.FloatValue(float64(math.Float32frombits(uint32(in.littleEndian(4))))), nil
+		return c.defined.FloatValue(float64(math.Float32frombits(uint32(in.littleEndian(4))))), nil
 	case mysql.MYSQL_TYPE_DOUBLE:
-		return change.FloatValue(math.Float64frombits(in.littleEndian(8))), nil
+		return c.defined.FloatValue(math.Float64frombits(in.littleEndian(8))), nil
 	case mysql.MYSQL_TYPE_NEWDECIMAL:
 		var text [80]byte
 		return batch.CopyBytes(appendDecimal(text[:0], in, c.size, c.scale)), nil
@@ -71,7 +71,7 @@ func (c *column) lengthWidth() int {
 func (c *column) integer(in *input, width int) change.Value {
 	n, unused := in.littleEndian(width), 64-8*width
 	switch {
-	case !c.unsigned:
+	case !c.defined.SQL.Unsigned:
 		return change.IntValue(int64(n<<unused) >> unused)
 	case width == 8:
 		return change.UintValue(n)
@@ -83,19 +83,19 @@ func (c *column) enum(number int) (change.Value, error) {
 	switch {
 	case number == 0:
 		return change.NoLabel, nil
-	case number > len(c.labels):
+	case number > len(c.defined.SQL.Labels):
 		return change.Null, errNoLabel
 	}
-	return change.TextValue(c.labels[number-1]), nil
+	return change.TextValue(c.defined.SQL.Labels[number-1]), nil
 }
 
 func (c *column) set(batch *change.Batch, members uint64) (change.Value, error) {
-	if members>>len(c.labels) != 0 {
+	if members>>len(c.defined.SQL.Labels) != 0 {
 		return change.Null, errNoLabel
 	}
 	var small [256]byte
 	text := small[:0]
-	for i, label := range c.labels {
+	for i, label := range c.defined.SQL.Labels {
 		if members>>i&1 != 0 {
 			if len(text) > 0 {
 				text = append(text, ',')
@@ -108,12 +108,12 @@ func (c *column) set(batch *change.Batch, members uint64) (change.Value, error) 
 
 // fixed restores a value of fixed length, which is logged without its padding.
 func (c *column) fixed(batch *change.Batch, data []byte) change.Value {
-	if c.sqlType == "char" {
+	if c.defined.SQL.Type == "char" {
 		return batch.CopyBytes(data)
 	}
 	padded := batch.Alloc(max(c.size, len(data)))
 	clear(padded[copy(padded, data):])
-	switch address, _ := netip.AddrFromSlice(padded); c.sqlType {
+	switch address, _ := netip.AddrFromSlice(padded); c.defined.SQL.Type {
 	case "uuid":
 		id, _ := uuid.FromBytes(padded)
 		return batch.CopyBytes([]byte(id.String()))
