@@ -98,6 +98,11 @@ func (s *session) Alter(ctx context.Context, ddl *change.DDL, update checkpoint.
 			if err != nil {
 				return nil, inTable(o.name, err)
 			}
+			for name, other := range next {
+				if t != nil && other != nil && t.version.uuid() == other.version.uuid() {
+					return nil, inTable(o.name, errAlias(name.String()))
+				}
+			}
 			next[o.name], proposals = t, append(proposals, p)
 		}
 		return proposals, nil
@@ -196,8 +201,11 @@ func (s *session) destination(ctx context.Context, o *outcome, fields []iceberg.
 	if len(t.settings.PartitionBy) > 0 {
 		by = t.settings.PartitionBy
 	}
-	if t.version, err = catalog.load(ctx, o.name, nil); t.version != nil || err != nil {
-		return t, by, err
+	if t.version, err = catalog.load(ctx, o.name, nil); err != nil {
+		return nil, nil, err
+	}
+	if t.version != nil {
+		return t, by, s.checkDistinct(t.version)
 	}
 	blueprint, err := s.config.blueprint(fields, by)
 	if err != nil {
@@ -209,6 +217,20 @@ func (s *session) destination(ctx context.Context, o *outcome, fields []iceberg.
 		}
 	}
 	return t, by, err
+}
+
+// checkDistinct refuses a table that the pipeline has under another name too.
+func (s *session) checkDistinct(v *version) error {
+	for key, stored := range s.ledger.Tables {
+		if stored.UUID == v.uuid() && key != v.name.Key() {
+			return errAlias(key)
+		}
+	}
+	return nil
+}
+
+func errAlias(other string) error {
+	return fault.Fix(fmt.Errorf("the catalog does not tell its name from %s", other), "give one of them another name under `routes`")
 }
 
 // planNew starts a table: from nothing, or on top of one that somebody else has made.

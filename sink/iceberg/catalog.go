@@ -2,6 +2,7 @@ package iceberg
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"regexp"
@@ -17,6 +18,8 @@ import (
 // catalog knows which metadata is a table's newest. It never repeats a commit on a
 // newer version, and after any error but errConflict the outcome is unknown.
 type catalog interface {
+	// probe tests, with a file that it removes, that the store has what commits need.
+	probe(ctx context.Context) error
 	// load returns the newest version, or nil if there is no table. known may be an
 	// earlier result.
 	load(ctx context.Context, name change.TableName, known *version) (*version, error)
@@ -55,6 +58,16 @@ func (v *version) uuid() string { return v.TableUUID().String() }
 type warehouse struct {
 	store    lake.Store
 	location string
+}
+
+func (w warehouse) probePath() string { return w.location + "/.probe-" + rand.Text() }
+
+func (w warehouse) probe(ctx context.Context) error {
+	path := w.probePath()
+	if err := lake.WriteFile(ctx, w.store, path, nil, false); err != nil {
+		return err
+	}
+	return w.store.Remove(ctx, path)
 }
 
 var unsafeInPath = regexp.MustCompile(`[^\pL\pN_$-]`)

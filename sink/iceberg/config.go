@@ -2,7 +2,6 @@ package iceberg
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"regexp"
@@ -15,7 +14,8 @@ import (
 
 // Config is the `sink` section.
 type Config struct {
-	Lake lake.Config `yaml:",inline"`
+	Lake    lake.Config `yaml:",inline"`
+	Catalog *Catalog    `yaml:"catalog"`
 	// Table, if set, is where the one table or topic goes.
 	Table         string      `yaml:"table"`
 	Settings      Settings    `yaml:",inline"`
@@ -57,7 +57,7 @@ var tableName = regexp.MustCompile(`^[\pL\pN_$-]+\.[\pL\pN_$-]+$`)
 // Validate checks what can be checked without the store.
 func (c *Config) Validate() error {
 	switch {
-	case c.Lake.Warehouse == "":
+	case c.Lake.Warehouse == "" && (c.Catalog == nil || c.Catalog.Type != "rest"):
 		return fault.Fix(errors.New("`warehouse` is missing"), "give a folder, s3://bucket/path or oss://bucket/path")
 	case c.Table != "" && !tableName.MatchString(c.Table):
 		return fault.Fix(fmt.Errorf("`table` is %q", c.Table), "name it like analytics.events, with letters, digits, _ and -")
@@ -69,11 +69,6 @@ func (c *Config) Validate() error {
 		return fault.Fix(errors.New("`retention.orphans` could remove the files of a commit that is under way"), "allow at least 1h, and ten times `commit_every`")
 	}
 	return nil
-}
-
-func (c *Config) connect(ctx context.Context) (catalog, error) {
-	store, location, err := c.Lake.Open(ctx)
-	return &directory{warehouse{store, location}}, err
 }
 
 var errOneTable = fault.Invalid(fault.Fix(errors.New("`table` names one table, and the source has several"), "remove `table`; `routes` can rename or merge them"))

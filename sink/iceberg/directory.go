@@ -25,6 +25,8 @@ import (
 // compare-and-swap on the whole of version N. The hint only speeds up the search.
 type directory struct{ warehouse }
 
+func (d *directory) probe(ctx context.Context) error { return lake.Probe(ctx, d.store, d.probePath()) }
+
 func (d *directory) path(name change.TableName, number int) string {
 	return fmt.Sprintf("%s/metadata/v%d.metadata.json", d.locate(name), number)
 }

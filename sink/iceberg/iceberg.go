@@ -10,7 +10,6 @@ package iceberg
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -67,9 +66,7 @@ func (s *Sink) loadLedger(ctx context.Context) (*ledger, error) {
 func (s *Sink) Check(ctx context.Context, tables []*change.Schema) (problems []error) {
 	l, err := s.loadLedger(ctx)
 	if err == nil {
-		if d, ok := l.catalog.(*directory); ok {
-			err = lake.Probe(ctx, d.store, d.location+"/.probe-"+rand.Text())
-		}
+		err = l.catalog.probe(ctx)
 	}
 	if err != nil {
 		problems, l = append(problems, err), nil

@@ -22,6 +22,7 @@ type fixture struct {
 	broker          *demo.Broker
 	file, warehouse string
 	env             []string
+	fed             int // records that feed has produced
 }
 
 const template = `name: events

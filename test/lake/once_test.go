@@ -19,14 +19,14 @@ func (f *fixture) feed() (stop func() int) {
 	ctx, cancel := context.WithCancel(f.Context())
 	total := make(chan int, 1)
 	go func() {
-		n := 0
+		n := f.fed
 		for ; ctx.Err() == nil; n += 20 {
 			f.produce(ids(n, n+20)...)
 			time.Sleep(5 * time.Millisecond)
 		}
 		total <- n
 	}()
-	return func() int { cancel(); return <-total }
+	return func() int { cancel(); f.fed = <-total; return f.fed }
 }
 
 // awaitCommit returns once the table has grown.
@@ -61,23 +61,26 @@ func TestKills(t *testing.T) {
 	})
 }
 
+// takeOver freezes a process while another takes over, and returns how many records there are.
+func (f *fixture) takeOver() int {
+	stop := f.feed()
+	first := f.millrace("run")
+	f.awaitCommit(first)
+	first.Signal(syscall.SIGSTOP)
+	second := f.millrace("run")
+	f.awaitCommit(second)
+	f.awaitCommit(second)
+	first.Signal(syscall.SIGCONT)
+	if first.Wait(f) != 1 || !strings.Contains(first.Output(), "taken over") {
+		f.Fatalf("the first process was not fenced:\n%s", first.Output())
+	}
+	total := stop()
+	second.Signal(syscall.SIGTERM)
+	second.Succeed(f)
+	f.catchUp()
+	return total
+}
+
 func TestFrozenProcessStaysOut(t *testing.T) {
-	inEachStore(t, func(f *fixture) {
-		stop := f.feed()
-		first := f.millrace("run")
-		f.awaitCommit(first)
-		first.Signal(syscall.SIGSTOP)
-		second := f.millrace("run")
-		f.awaitCommit(second)
-		f.awaitCommit(second)
-		first.Signal(syscall.SIGCONT)
-		if first.Wait(f) != 1 || !strings.Contains(first.Output(), "taken over") {
-			f.Fatalf("the first process was not fenced:\n%s", first.Output())
-		}
-		total := stop()
-		second.Signal(syscall.SIGTERM)
-		second.Succeed(f)
-		f.catchUp()
-		f.expect(ids(0, total))
-	})
+	inEachStore(t, func(f *fixture) { f.expect(ids(0, f.takeOver())) })
 }

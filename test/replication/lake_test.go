@@ -19,7 +19,8 @@ type lakeRig struct {
 	warehouse string
 	env       []string       // for PyIceberg
 	minio     *testenv.MinIO // if set, ClickHouse judges too
-	byName    bool           // tables are found through a catalog
+	// find, if set, says where a catalog has a table.
+	find func(table string) string
 }
 
 func newLakeRig(t *testing.T, p pair) *lakeRig {
@@ -39,6 +40,9 @@ func (r *lakeRig) use(s *testenv.MinIO) {
 var escapedInPath = regexp.MustCompile(`[^\pL\pN_$-]`)
 
 func (r *lakeRig) location(table string) string {
+	if r.find != nil {
+		return r.find(table)
+	}
 	return r.warehouse + "/" + r.db + "/" + escapedInPath.ReplaceAllStringFunc(table, func(c string) string { return fmt.Sprintf("@%04x", []rune(c)[0]) })
 }
 
@@ -77,9 +81,7 @@ func (r *lakeRig) equal() {
 	tables := slices.Sorted(maps.Keys(columns))
 	var names, functions []string
 	for _, table := range tables {
-		if names = append(names, r.location(table)); r.byName {
-			names[len(names)-1] = r.db + "." + table
-		}
+		names = append(names, r.location(table))
 		if s := r.minio; s != nil {
 			functions = append(functions, fmt.Sprintf("icebergS3('%s/%s', '%s', '%s')", s.Endpoint, strings.TrimPrefix(r.location(table), "s3://"), s.AccessKey, s.SecretKey))
 		}
@@ -158,8 +160,8 @@ func TestLakeRandomWorkloads(t *testing.T) {
 	t.Parallel()
 	first := setting(t, "MILLRACE_TEST_SEED", 1)
 	for seed := first; seed < first+setting(t, "MILLRACE_TEST_SEEDS", 3); seed++ {
-		p := eachSource[seed/3%len(eachSource)]
-		kind := []string{"format 3", "MinIO", "folder"}[seed%3]
+		p := eachSource[(seed/3+seed-1)%len(eachSource)]
+		kind := []string{"format 3", "MinIO", "REST"}[seed%3]
 		t.Run(fmt.Sprintf("seed %d %s %s", seed, p.source, kind), func(t *testing.T) {
 			r := newLakeRig(t, p)
 			switch kind {
@@ -168,6 +170,11 @@ func TestLakeRandomWorkloads(t *testing.T) {
 			case "MinIO":
 				r.minio = testenv.StartMinIO(t)
 				r.use(r.minio)
+			case "REST": // which places the tables, and vends the keys to them
+				catalog := testenv.StartCatalog(t, testenv.StartMinIO(t))
+				r.to["catalog"] = fmt.Sprintf("{type: rest, uri: %q, client_id: %s, client_secret: %s}", catalog.URI, testenv.User, testenv.Password)
+				r.env, r.find = catalog.Env(), func(table string) string { return r.db + "." + table }
+				delete(r.to, "warehouse")
 			}
 			r.runSeed(p, seed)
 		})
