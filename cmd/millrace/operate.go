@@ -89,7 +89,7 @@ func (a *app) recopy(ctx context.Context, p *pipeline.Pipeline, names []string) 
 		var known []string
 		chosen = nil
 		for _, table := range tables {
-			if known = append(known, table.Source.String()); len(names) == 0 && table.Phase != route.Ignored || slices.Contains(names, table.Source.String()) {
+			if known = append(known, table.Source.String()); len(names) == 0 && table.Phase != route.Ignored && table.Phase != route.Deselected || slices.Contains(names, table.Source.String()) {
 				update[source.RecopyKey(table.Source)], chosen = source.Requested, append(chosen, table.Source.String())
 			}
 		}

@@ -33,6 +33,9 @@ type TableChange struct {
 	Unrepeatable bool
 	// DropsDatabase marks a Drop that is part of dropping the table's database.
 	DropsDatabase bool
+	// Deselected marks a Drop that only ends the replication of a table. It never
+	// reaches a sink.
+	Deselected bool
 	// Rows estimates the size of the table at a BeginCopy.
 	Rows int64
 }

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -42,7 +43,7 @@ func (b *bars) update(stats pipeline.Stats, rate int64) {
 	for _, c := range stats.Copies {
 		if b.tables[c.Table] == nil {
 			b.tables[c.Table] = b.AddBar(0,
-				mpb.PrependDecorators(decor.Name(strconv.QuoteToGraphic(c.Table.String()), decor.WCSyncSpaceR)),
+				mpb.PrependDecorators(decor.Name(strings.Trim(strconv.QuoteToGraphic(c.Table.String()), `"`), decor.WCSyncSpaceR)),
 				mpb.AppendDecorators(decor.Percentage(decor.WCSyncSpace), decor.Any(func(s decor.Statistics) string {
 					return fmt.Sprintf("  %s of about %s rows", grouped(s.Current), grouped(s.Total))
 				})))

@@ -46,7 +46,7 @@ func (p *plan) beginCopy(c change.TableChange) error {
 		}
 	}
 	p.openLane(b, bound)
-	b.Stale, b.Left, p.touched[b] = false, nil, true
+	b.Stale, b.Deselected, b.Left, p.touched[b] = false, false, nil, true
 	delete(p.stored, source.RecopyKey(b.Source))
 	b.Generation++
 

@@ -88,10 +88,11 @@ type Phase string
 
 // The phases.
 const (
-	Streaming Phase = "streaming"
-	Copying   Phase = "copying"
-	Waiting   Phase = "waiting for a copy"
-	Ignored   Phase = "ignored"
+	Streaming  Phase = "streaming"
+	Copying    Phase = "copying"
+	Waiting    Phase = "waiting for a copy"
+	Ignored    Phase = "ignored"
+	Deselected Phase = "no longer selected"
 )
 
 // Tables lists the source tables that the router knows, by name.
@@ -102,6 +103,8 @@ func (r *Router) Tables() []Table {
 		switch {
 		case b.Ignored:
 			table.Phase = Ignored
+		case b.Deselected:
+			table.Phase = Deselected
 		case b.Stale || r.stored[source.RecopyKey(b.Source)] != "":
 			table.Phase = Waiting
 		case b.Copy != "":

@@ -56,8 +56,10 @@ type binding struct {
 	Held bool `json:"held,omitempty"`
 	Kept bool `json:"kept,omitempty"`
 	// Stale marks a table whose rows wait for a BeginCopy.
-	Stale bool      `json:"stale,omitempty"`
-	Copy  copyStyle `json:"copy,omitempty"`
+	Stale bool `json:"stale,omitempty"`
+	// Deselected marks a stale table that the source no longer follows.
+	Deselected bool      `json:"deselected,omitempty"`
+	Copy       copyStyle `json:"copy,omitempty"`
 	// Generation counts the copies, and Swept those whose leftovers are gone.
 	Generation int64 `json:"generation,omitempty"`
 	Swept      int64 `json:"swept,omitempty"`

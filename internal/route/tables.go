@@ -43,6 +43,10 @@ func (p *plan) detach(b *binding) {
 // declare takes up a table where the last run left it, or starts it with no copy.
 func (p *plan) declare(table *change.Schema) error {
 	b := p.bindings[table.Table]
+	if b != nil && b.Deselected { // it has missed changes
+		b.Deselected = false
+		p.requestCopy(b)
+	}
 	if b != nil && !b.Stale && p.stored[source.RecopyKey(b.Source)] != "" {
 		b.Stale, p.touched[b] = true, true
 	}
@@ -283,10 +287,14 @@ func (p *plan) remove(c change.TableChange) error {
 	if b == nil {
 		return nil
 	}
-	if b.Ignored {
-		if c.Action == change.Drop {
-			p.detach(b)
-		}
+	switch {
+	case b.Ignored && c.Action == change.Drop:
+		p.detach(b)
+		return nil
+	case b.Ignored:
+		return nil
+	case c.Deselected:
+		b.Stale, b.Deselected, p.touched[b] = true, true, true
 		return nil
 	}
 	ignored, err := p.ignoredKinds(b.Source, c)

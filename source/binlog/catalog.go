@@ -69,7 +69,7 @@ func (r *reader) openCatalog(ctx context.Context, fresh bool) error {
 	if err := errors.Join(r.history.Load(stored), r.from.findTarget(ctx)); err != nil {
 		return err
 	}
-	var declared []change.TableChange
+	var declared, deselected []change.TableChange
 	for key, entry := range stored.Under(followPrefix) {
 		f, err := checkpoint.Decode[followed](followPrefix+key, entry)
 		if err != nil {
@@ -78,12 +78,13 @@ func (r *reader) openCatalog(ctx context.Context, fresh bool) error {
 		if r.tables[f.Table] = &f; f.Phase != streaming {
 			r.unfinished++
 		}
-		if !r.from.selects(f.Table) || r.audits && f.Phase != streaming {
+		switch {
+		case !r.from.selects(f.Table):
+			deselected = append(deselected, r.deselect(&f)...)
+		case r.audits && f.Phase != streaming:
 			r.unfollow(&f)
-			continue
-		}
-		if schema := r.definition(&f); f.Announced && schema != nil {
-			declared = append(declared, change.TableChange{Action: change.Declare, After: schema})
+		case f.Announced && r.definition(&f) != nil:
+			declared = append(declared, change.TableChange{Action: change.Declare, After: r.definition(&f)})
 		}
 	}
 	r.indexChildren()
@@ -107,6 +108,11 @@ func (r *reader) openCatalog(ctx context.Context, fresh bool) error {
 	}
 	// The definitions belong to the position, so both are stored in one commit.
 	r.moved = true
+	if len(deselected) > 0 {
+		if err := r.sendDDL(&change.DDL{Tables: deselected}); err != nil {
+			return err
+		}
+	}
 	if err := r.sendTables(declared, nil); err != nil {
 		return err
 	}
@@ -207,6 +213,15 @@ func (r *reader) unfollow(f *followed) {
 	delete(r.tables, f.Table)
 	r.marks[followPrefix+f.Table.Key()] = ""
 	r.dropRequest(f)
+}
+
+// deselect ends a table's replication, and returns what the pipeline must hear.
+func (r *reader) deselect(f *followed) []change.TableChange {
+	last := r.definition(f)
+	if r.unfollow(f); !f.Announced || last == nil {
+		return nil
+	}
+	return []change.TableChange{{Action: change.Drop, Before: last, Deselected: true}}
 }
 
 func (r *reader) dropRequest(f *followed) {

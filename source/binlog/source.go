@@ -86,5 +86,7 @@ func (s *Source) Audit(ctx context.Context, request source.Request, emit func(*c
 	if request.From[moveKey] != "" {
 		return fault.Fix(errors.New("the pipeline is about to be moved"), "run it first")
 	}
-	return (&reader{Source: s, request: request, emit: emit, audits: true}).readAll(ctx)
+	quiet := New(s.config, slog.New(slog.DiscardHandler))
+	quiet.undone = s.undone
+	return (&reader{Source: quiet, request: request, emit: emit, audits: true}).readAll(ctx)
 }

@@ -135,7 +135,7 @@ func (r *reader) survey(ctx context.Context) error {
 				"on the source: GRANT SELECT ON %s TO %s; or leave the table out of source.tables", dialect.Table(name), dialect.Text(r.config.User))
 		case schema == nil:
 			r.log.Warn("a table is no longer on the source; its target stays as it is", "table", name.String())
-			r.unfollow(f)
+			changes = append(changes, r.deselect(f)...)
 		default:
 			if changes = append(changes, r.learn(f, schema)...); f.Phase == waiting {
 				copies = append(copies, f)
@@ -153,8 +153,8 @@ func (r *reader) survey(ctx context.Context) error {
 		r.marks.Merge(r.history.Marks())
 		return nil
 	}
-	// An Alter cannot be told from the stored state again, so all go in one commit.
-	if slices.ContainsFunc(changes, func(c change.TableChange) bool { return c.Action == change.Alter }) {
+	// Only a Declare follows from the stored state again, so others go in one commit.
+	if slices.ContainsFunc(changes, func(c change.TableChange) bool { return c.Action != change.Declare }) {
 		return r.sendDDL(&change.DDL{At: r.position().String(), Tables: changes})
 	}
 	return r.sendTables(changes, nil)

@@ -110,3 +110,16 @@ func TestTheSourceAccountNeedsThreeRights(t *testing.T) {
 		r.succeeds("verify")
 	})
 }
+
+func TestATableThatIsTakenOutStaysAndIsCopiedWhenItReturns(t *testing.T) {
+	t.Parallel()
+	r := mysql84.rig(t)
+	r.replicate(plainTable, "CREATE TABLE u LIKE t")
+	r.from["tables"] = `["$db.u"]`
+	r.exec("DELETE FROM t WHERE id = 1")
+	r.catchUp()
+	r.want("SELECT COUNT(*) FROM $db.t", "3")
+	r.mentions(r.succeeds("verify"), "no longer selected")
+	r.from["tables"] = `["$db.*"]`
+	r.replicate()
+}
