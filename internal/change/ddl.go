@@ -36,7 +36,7 @@ type TableChange struct {
 	// Deselected marks a Drop that only ends the replication of a table. It never
 	// reaches a sink.
 	Deselected bool
-	// Rows estimates the size of the table at a BeginCopy.
+	// Rows estimates the size of the table at a BeginCopy, or is 0.
 	Rows int64
 }
 

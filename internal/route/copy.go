@@ -5,6 +5,9 @@ import (
 	"millrace/source"
 )
 
+// copiedKey is set once some table's copy has ended.
+const copiedKey = "copied"
+
 // beginCopy starts a table from nothing. The sink rebuilds a table that is a plain
 // copy. One that also holds other rows is written over instead.
 func (p *plan) beginCopy(c change.TableChange) error {
@@ -68,6 +71,11 @@ func (p *plan) beginCopy(c change.TableChange) error {
 	if err != nil {
 		return err
 	}
+	// A sink may put work off to the end of a large copy, which then holds up every
+	// table. That suits the copies that a pipeline starts with, and no later ones.
+	if p.stored[copiedKey] != "" {
+		c.Rows = 0
+	}
 	p.emit(change.TableChange{Action: change.BeginCopy, Before: before, After: after, Rows: c.Rows})
 	return nil
 }
@@ -91,7 +99,7 @@ func (p *plan) endCopy(table change.TableName) {
 			p.purge(b, "", b.Swept)
 		}
 	}
-	b.Copy, p.touched[b] = "", true
+	b.Copy, p.touched[b], p.marks[copiedKey] = "", true, "true"
 }
 
 const anyGeneration = -1
