@@ -94,6 +94,7 @@ func (b *binder) setFields(fields []field) error {
 var errNullKey = fault.Fix(errors.New("the key is NULL"), "give the expression a fallback with ??")
 
 func (a *Assignment) bind(b *binder) error {
+	b.reads = nil
 	e, err := a.compile(b)
 	if err != nil {
 		return err
@@ -106,6 +107,9 @@ func (a *Assignment) bind(b *binder) error {
 	old := b.fields[at]
 	if b.isUnique(old) && (e.unstable || len(e.Inputs) == 0) {
 		return fault.Fix(errors.New("it is a key or unique column, and the value does not follow from the row"), "compute it from the row's own fields")
+	}
+	if b.isUnique(old) && slices.ContainsFunc(b.reads, func(f field) bool { return f.lossy }) {
+		return errLossyKey(old.Name)
 	}
 	if b.isUnique(old) && e.Type == change.String {
 		e.SQL = textColumn(&old.Column, max(textLength(&old.Column), 255))

@@ -19,6 +19,13 @@ type field struct {
 	shows []origin
 	// unstable says that the value depends on the clock.
 	unstable bool
+	// lossy says that a mask may have made different values equal.
+	lossy bool
+	// lineage lists the slots that the value was computed from, back to a mask.
+	lineage []int
+	// roots lists the parts of the source that it was computed from, back to a mask,
+	// and hides those beyond it.
+	roots, hides []origin
 }
 
 // origin is a source column, or the part of it at a JSON path.
@@ -29,7 +36,13 @@ type origin struct {
 
 // encloses reports whether inner lies strictly inside o.
 func (o origin) encloses(inner origin) bool {
-	return o.column == inner.column && len(o.path) < len(inner.path) && slices.Equal(o.path, inner.path[:len(o.path)])
+	return len(o.path) < len(inner.path) && o.overlaps(inner)
+}
+
+// overlaps reports whether two origins are the same, or one lies inside the other.
+func (o origin) overlaps(other origin) bool {
+	shared := min(len(o.path), len(other.path))
+	return o.column == other.column && slices.EqualFunc(o.path[:shared], other.path[:shared], pathStep.reaches)
 }
 
 // inputs lists the IDs of the source's columns that the value depends on.
@@ -42,18 +55,25 @@ func (f *field) inputs() []int {
 
 // binder follows a table's fields through the processors.
 type binder struct {
-	in     *change.Schema
-	stage  string // the processor being bound
+	in      *change.Schema
+	setting Setting
+	stage   string // the processor being bound
+	learns  int    // its number, if it learns fields
+	// reads lists the fields that the value being bound is computed from.
+	reads  []field
 	fields []field
-	masked []field // as they were before their masks
-	usedID map[int]bool
-	bound  Bound
+	key    []int // the IDs of the key's fields, if the setting gives it
+	// learning says that records may hold fields which are not known yet.
+	learning bool
+	usedID   map[int]bool
+	bound    Bound
 }
 
-func newBinder(in *change.Schema) *binder {
-	b := &binder{in: in, usedID: map[int]bool{}}
+func newBinder(in *change.Schema, setting Setting) *binder {
+	b := &binder{in: in, setting: setting, usedID: map[int]bool{}}
 	for _, column := range in.Columns {
-		b.fields = append(b.fields, field{Column: column, slot: b.newSlot(), shows: []origin{{column: column.ID}}})
+		whole := []origin{{column: column.ID}}
+		b.fields = append(b.fields, field{Column: column, slot: b.newSlot(), shows: whole, roots: whole})
 	}
 	return b
 }
@@ -83,8 +103,19 @@ func (b *binder) find(name string) (field, error) {
 	for i := range b.fields {
 		names[i] = b.fields[i].Name
 	}
+	hint := "`tables` limits a processor to some tables"
+	if b.learning {
+		hint = "If no record has held it yet, list it under `fields` of parse_json, with `new_keys: add`"
+	}
 	return field{}, fault.Fix(fmt.Errorf("there is no field %q", name),
-		"did you mean %q? The fields at this point are %s. `tables` limits a processor to some tables", fault.Nearest(name, names), strings.Join(names, ", "))
+		"did you mean %q? The fields at this point are %s. %s", fault.Nearest(name, names), strings.Join(names, ", "), hint)
+}
+
+// use is find for a field that the next value is computed from.
+func (b *binder) use(name string) (field, error) {
+	f, err := b.find(name)
+	b.reads = append(b.reads, f)
+	return f, err
 }
 
 // put adds a computed field in a new slot. One that replaces a field takes its
@@ -92,6 +123,9 @@ func (b *binder) find(name string) (field, error) {
 // the source's table and to the rest of the pipeline file.
 func (b *binder) put(f field) (slot int) {
 	f.Computed, f.Encoding, f.slot = true, "", b.newSlot()
+	for _, read := range b.reads {
+		f.lineage, f.lossy = union(f.lineage, append([]int{read.slot}, read.lineage...)), f.lossy || read.lossy
+	}
 	if at := b.index(f.Name); at >= 0 {
 		f.ID, f.Name = b.fields[at].ID, b.fields[at].Name
 		b.fields[at] = f
@@ -118,15 +152,29 @@ func (b *binder) isUnique(f field) bool {
 	})
 }
 
+// output ends the binding without judging the result.
+func (b *binder) output() *Bound {
+	bound := b.bound
+	bound.Output, bound.fields = &change.Schema{Table: b.in.Table, SQL: b.in.SQL}, b.fields
+	for _, f := range b.fields {
+		bound.Output.Columns = append(bound.Output.Columns, f.Column)
+		bound.outputs = append(bound.outputs, f.slot)
+	}
+	return &bound
+}
+
 func (b *binder) finish() (*Bound, error) {
-	out := &change.Schema{Table: b.in.Table, SQL: b.in.SQL}
 	for _, f := range b.fields {
 		if err := b.checkHidden(f); err != nil {
 			return nil, err
 		}
-		out.Columns = append(out.Columns, f.Column)
-		b.bound.outputs = append(b.bound.outputs, f.slot)
+		if f.unstable && b.in.SQL != nil && len(b.in.Key) == 0 {
+			return nil, fault.Fix(fmt.Errorf("%q does not follow from the row, and the table has no key, so updates could not find their rows", f.Name),
+				"give the table a key, or leave it out with `tables`")
+		}
 	}
+	bound := b.output()
+	out := bound.Output
 	if len(out.Columns) == 0 {
 		return nil, fault.Fix(errors.New("no field is left"), "keep at least one")
 	}
@@ -139,15 +187,53 @@ func (b *binder) finish() (*Bound, error) {
 		out.Columns[kept].Nullable = key.Nullable
 		out.Key = append(out.Key, kept)
 	}
-	bound := b.bound
-	bound.Output = out
-	return &bound, nil
+	for _, id := range b.key {
+		at := out.FindID(id)
+		out.Key, out.Columns[at].Nullable = append(out.Key, at), false
+	}
+	return bound, nil
+}
+
+// setKey makes a key of the fields that the setting names.
+func (b *binder) setKey() error {
+	b.stage = "primary_key"
+	for _, name := range b.setting.Key {
+		key, err := b.find(name)
+		switch {
+		case err != nil:
+			return err
+		case slices.Contains(b.key, key.ID):
+			return fault.Fix(fmt.Errorf("%q is listed twice", name), "keep one")
+		case key.lossy:
+			return errLossyKey(name)
+		case key.unstable:
+			return fault.Fix(fmt.Errorf("%q does not follow from the row", name), "compute it from the row's own fields")
+		}
+		b.key = append(b.key, key.ID)
+		null := b.blame(name)(fault.Fix(errors.New("the key is NULL"), "correct the record, or filter such records out"))
+		sparse := b.blame(name)(fault.Fix(errors.New("the delete does not hold the key"),
+			"have the producer write the key's fields as a JSON object in the record's key, use `primary_key: [__key__]`, or set `tombstones: skip`"))
+		b.addStep(func(f *frame) error {
+			switch {
+			case !f.slots[key.slot].IsNull() || f.op == change.Cascade:
+				return nil
+			case f.sparse:
+				return sparse
+			}
+			return null
+		})
+	}
+	return nil
+}
+
+func errLossyKey(name string) error {
+	return fault.Fix(fmt.Errorf("%q is a key or unique column, and its mask would make different values equal", name), "use the method sha256")
 }
 
 // checkHidden refuses an output field that holds the JSON of a masked one.
 func (b *binder) checkHidden(output field) error {
-	for _, masked := range b.masked {
-		for _, secret := range masked.shows {
+	for _, masked := range b.bound.masked {
+		for _, secret := range masked.roots {
 			if slices.ContainsFunc(output.shows, func(o origin) bool { return o.encloses(secret) }) {
 				return fault.Fix(fmt.Errorf("%q is masked, but %q holds the JSON that it was read from and reaches the sink", masked.Name, output.Name),
 					"drop %q with `assign`, or remove `keep: true`", output.Name)
@@ -167,6 +253,9 @@ func (b *binder) blame(name string) func(error) error {
 func (b *binder) compute(name string, e *expression) {
 	f := field{Column: e.Column, shows: e.shows, unstable: e.unstable}
 	f.Name = name
+	for _, read := range b.reads {
+		f.roots, f.hides = append(f.roots, read.roots...), append(f.hides, read.hides...)
+	}
 	slot, blame := b.put(f), b.blame(name)
 	b.addStep(func(f *frame) error {
 		if f.slots[slot] = e.eval(f); f.failure != nil {

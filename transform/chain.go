@@ -9,6 +9,8 @@ package transform
 import (
 	"errors"
 	"fmt"
+	"hash"
+	"log/slog"
 	"slices"
 	"sync"
 
@@ -20,8 +22,23 @@ import (
 
 // Chain is a pipeline's processors, in order. It is safe for concurrent use.
 type Chain struct {
-	stages []stage
-	bound  sync.Map // *change.Schema to *Bound
+	stages  []stage
+	setting Setting
+	// draft marks the first stages of a chain, whose output reaches no sink.
+	draft bool
+	bound sync.Map // *change.Schema to *Bound
+}
+
+// Setting is what a chain knows of the pipeline around it.
+type Setting struct {
+	// Target names a table's target. Without it, tables keep their names.
+	Target func(change.TableName) change.TableName
+	// Key names the output fields that identify a row, for tables that have no key.
+	Key []string
+	// Learned holds the fields that were found in the records so far.
+	Learned Learned
+	// Log takes the alerts about new keys.
+	Log *slog.Logger
 }
 
 // Bound is a chain as it applies to one version of a table.
@@ -35,27 +52,40 @@ type Bound struct {
 	FilterInputs []int
 
 	steps   []step
+	fanOuts map[int]fanOut // each in the place of a nil step
 	slots   int
-	outputs []int // the slot of each output column
+	outputs []int   // the slot of each output column
+	fields  []field // one for each output column
+	masked  []field // as they were before their masks
 }
 
 // step works on the frame's slots. It returns errFiltered to drop the row.
 type step func(*frame) error
 
+// fanOut calls rest once for each row that it makes of the frame's.
+type fanOut func(f *frame, rest func() error) error
+
 var errFiltered = errors.New("filtered")
 
 // New checks what can be checked without a schema.
 func New(specs []Spec) (*Chain, error) {
-	chain := &Chain{}
+	chain, learners := &Chain{}, 0
 	for i := range specs {
 		s, err := newStage(&specs[i])
 		if err != nil {
 			return nil, err
 		}
+		if p := specs[i].ParseJSON; p != nil && p.onNewKey() == addKeys {
+			learners++
+			s.learns = learners
+		}
 		chain.stages = append(chain.stages, s)
 	}
 	return chain, nil
 }
+
+// In returns the chain as it is in a pipeline.
+func (c *Chain) In(setting Setting) *Chain { return &Chain{stages: c.stages, setting: setting} }
 
 // Bind resolves names and checks types. It returns the same Bound for the same schema.
 func (c *Chain) Bind(in *change.Schema) (*Bound, error) {
@@ -73,15 +103,25 @@ func (c *Chain) Bind(in *change.Schema) (*Bound, error) {
 
 func (c *Chain) bind(in *change.Schema) (*Bound, error) {
 	stages := slices.DeleteFunc(slices.Clone(c.stages), func(s stage) bool { return !s.tables.Selects(in.Table) })
-	if len(stages) == 0 {
+	keys := len(c.setting.Key) > 0 && len(in.Key) == 0 && !c.draft
+	if len(stages) == 0 && !keys {
 		return &Bound{Output: in}, nil
 	}
-	b := newBinder(in)
+	b := newBinder(in, c.setting)
 	for _, s := range stages {
-		b.stage = s.name
+		b.stage, b.learns, b.reads = s.name, s.learns, nil
 		if err := s.processor.bind(b); err != nil {
 			return nil, fault.Invalid(fmt.Errorf("%s, on %s: %w", s.name, in.Table, err))
 		}
+	}
+	if c.draft {
+		return b.output(), nil
+	}
+	if keys {
+		if err := b.setKey(); err != nil {
+			return nil, fault.Invalid(fmt.Errorf("sink.primary_key, on %s: %w", in.Table, err))
+		}
+		stages = append(stages, stage{digest: fmt.Appendf(nil, "key %q", c.setting.Key)})
 	}
 	bound, err := b.finish()
 	if err != nil {
@@ -119,88 +159,130 @@ func (c *Chain) Check(tables []*change.Schema) []error {
 // Apply rewrites the batch's changes in order, and moves those that cannot be
 // processed to its Rejected. An update that leaves a filter becomes a delete, and
 // one that enters it an insert. A cascade skips the filters.
+//
+// If the records hold fields that the chain has yet to learn, the error is a
+// *Discovery and the batch is of no further use.
 func (c *Chain) Apply(batch *change.Batch) error {
-	if len(c.stages) == 0 {
+	if len(c.stages) == 0 && len(c.setting.Key) == 0 {
 		return nil
 	}
 	var (
 		schema *change.Schema
 		bound  *Bound
-		f      = frame{batch: batch}
-		kept   = batch.Changes[:0]
+		f      = frame{batch: batch, learned: c.setting.Learned}
+		all    = batch.Changes
+		kept   = all[:0]
 	)
-	for _, in := range batch.Changes {
+	for i, in := range all {
 		if in.Schema != schema {
 			var err error
 			if bound, err = c.Bind(in.Schema); err != nil {
 				return err
 			}
 			schema, f.slots = in.Schema, slices.Grow(f.slots[:0], bound.slots)[:bound.slots]
+			if len(bound.fanOuts) > 0 { // the output may overtake the input
+				kept = append(make([]change.Change, 0, len(all)), kept...)
+			}
 		}
 		if bound.Output == schema {
 			kept = append(kept, in)
 			continue
 		}
-		out, err := bound.apply(&f, in)
-		if err != nil {
+		var err error
+		if kept, err = bound.apply(&f, kept, &all[i]); err != nil {
 			batch.Rejected = append(batch.Rejected, change.Rejected{Change: in, Reason: err})
-		} else if out.Image() != nil {
-			kept = append(kept, out)
 		}
 	}
-	clear(batch.Changes[len(kept):])
-	batch.Changes = kept
+	clear(all[min(len(kept), len(all)):])
+	if batch.Changes = kept; f.discovery != nil {
+		return f.discovery
+	}
 	return nil
 }
 
-func (b *Bound) apply(f *frame, c change.Change) (_ change.Change, err error) {
-	f.op, c.Schema = c.Op, b.Output
-	if c.Before != nil {
-		if c.Before, err = b.run(f, c.Before); err != nil {
-			return c, err
+// apply appends what becomes of a change: all of it, or with an error nothing.
+func (b *Bound) apply(f *frame, kept []change.Change, in *change.Change) ([]change.Change, error) {
+	c := *in
+	f.op, f.sparse, f.time, f.rows, c.Schema = c.Op, c.Sparse, c.Time, f.rows[:0], b.Output
+	if err := b.run(f, c.Before); err != nil {
+		return kept, err
+	}
+	old := len(f.rows)
+	f.sparse = false
+	if err := b.run(f, c.After); err != nil {
+		return kept, err
+	}
+	if c.Op == change.Cascade && len(f.rows) > 0 || c.Op == change.Update && old == 1 && len(f.rows) == 2 {
+		if c.Before = f.rows[0]; c.After != nil {
+			c.After = f.rows[old]
+		}
+		return append(kept, c), nil
+	}
+	for i, row := range f.rows {
+		if c.Op, c.Before, c.After = f.op, nil, row; i < old {
+			c.Op, c.Before, c.After = change.Delete, row, nil
+		} else if c.Op == change.Update {
+			c.Op = change.Insert
+		}
+		if len(f.rows) > 1 {
+			c.Part = uint16(i + 1)
+		}
+		if in.Part == 0 || int(in.Part) == i+1 {
+			kept = append(kept, c)
 		}
 	}
-	if c.After != nil {
-		if c.After, err = b.run(f, c.After); err != nil {
-			return c, err
-		}
-	}
-	switch {
-	case c.Op == change.Update && c.Before == nil:
-		c.Op = change.Insert
-	case c.Op == change.Update && c.After == nil:
-		c.Op = change.Delete
-	}
-	return c, nil
+	return kept, nil
 }
 
-// run returns the output row, or nil if a filter drops it.
-func (b *Bound) run(f *frame, row change.Row) (change.Row, error) {
+// run adds to f.rows what the steps make of a row, which may be nil.
+func (b *Bound) run(f *frame, row change.Row) error {
+	if row == nil {
+		return nil
+	}
 	copy(f.slots, row)
-	for _, step := range b.steps {
+	return b.runFrom(f, 0)
+}
+
+func (b *Bound) runFrom(f *frame, first int) error {
+	for i := first; i < len(b.steps); i++ {
+		step := b.steps[i]
+		if step == nil {
+			return b.fanOuts[i](f, func() error { return b.runFrom(f, i+1) })
+		}
 		if err := step(f); err != nil {
 			if errors.Is(err, errFiltered) {
-				return nil, nil
+				return nil
 			}
-			return nil, err
+			return err
 		}
 	}
 	out := f.batch.NewRow(len(b.outputs))
 	for i, slot := range b.outputs {
 		out[i] = f.slots[slot]
 	}
-	return out, nil
+	f.rows = append(f.rows, out)
+	return nil
 }
 
 // frame is one goroutine's working memory.
 type frame struct {
-	batch   *change.Batch
-	op      change.Op
+	batch *change.Batch
+	// These describe the change at hand.
+	op     change.Op
+	sparse bool
+	time   int64
+	rows   []change.Row // its output so far
+
 	slots   []change.Value
 	scratch []byte
 	json    jx.Decoder
+	mask    *Mask // whose key mac has
+	mac     hash.Hash
 	// failure is the first error of the expression that is being evaluated.
 	failure error
+
+	learned   Learned
+	discovery *Discovery
 }
 
 // keep returns the batch's own copy of text that was appended to f.scratch[:0].

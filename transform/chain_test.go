@@ -44,6 +44,11 @@ func bind(t testing.TB, transforms string, schema *change.Schema) (*Chain, *Boun
 func run(t *testing.T, transforms string, changes ...change.Change) string {
 	t.Helper()
 	chain, _ := bind(t, transforms, changes[0].Schema)
+	return apply(t, chain, changes...)
+}
+
+func apply(t *testing.T, chain *Chain, changes ...change.Change) string {
+	t.Helper()
 	batch := &change.Batch{Changes: changes}
 	if err := chain.Apply(batch); err != nil {
 		t.Fatal(err)
@@ -215,19 +220,30 @@ func TestFingerprint(t *testing.T) {
 func TestRefusals(t *testing.T) {
 	const maskPhone = "\n- mask: {field: phone, method: stars}"
 	for transforms, want := range map[string]string{
-		"- mask: {field: mial, method: stars}":                                         `did you mean "mail"`,
-		"- mask: {field: mail, method: stars}":                                         "key or unique",
-		"- mask: {field: age, method: sha256}":                                         "needs a salt",
-		"- {tables: shop.peple, filter: age > 1}":                                      "matches no table",
-		"- {filter: age > 1, assign: {drop: age}}":                                     "its own dash",
-		"- assign: {drop: id}":                                                         "key column",
-		"- assign: {set: {t: now(), mail: string(t)}}":                                 "does not follow from the row",
-		"- assign: {rename: {age: MAIL}}":                                              "two fields",
-		"- assign: {set: {x: {value: soon, type: date}}}":                              "does not fit",
-		"- filter: age == '1'":                                                         "do not go together",
-		"- filter: mail":                                                               "not a condition",
-		"- filter: age = 1":                                                            "unexpected token",
-		"- parse_json: {field: mail, keep: true, fields: {phone: string}}" + maskPhone: "holds the JSON",
+		"- mask: {field: mial, method: stars}":                                                              `did you mean "mail"`,
+		"- mask: {field: mail, method: stars}":                                                              "key or unique",
+		"- mask: {field: age, method: sha256}":                                                              "needs a salt",
+		"- {tables: shop.peple, filter: age > 1}":                                                           "matches no table",
+		"- {filter: age > 1, assign: {drop: age}}":                                                          "its own dash",
+		"- mask: {field: mail, method: pseudonym, salt: a}":                                                 "key or unique",
+		"- mask: {field: id, method: null}":                                                                 "key or unique",
+		"- mask: {field: age, method: stars, from: 2, keep_last: 1}":                                        "two ways",
+		"- mask: {field: age, method: stars}\n- assign: {set: {mail: age}}":                                 "key or unique",
+		"- assign: {set: {id: $event_time}}":                                                                "does not follow from the row",
+		"- assign: {set: {x: $table}}":                                                                      "no variable",
+		"- replace: {field: mail, regex: true, find: a, with: $1}":                                          "no group $1",
+		"- replace: {field: mail, regex: true, find: '(?=a)', with: b}":                                     "RE2",
+		"- parse_json: {field: mail, keep: true, explode: a, fields: {b: int}}":                             "several rows with one key",
+		"- parse_json: {field: mail, fields: {b: {type: int, path: 'a[*]'}}}":                               "not the array of",
+		"- parse_json: {field: mail, fields: {b: {type: int, default: x}}}":                                 "does not fit",
+		"- assign: {drop: id}":                                                                              "key column",
+		"- assign: {set: {t: now(), mail: string(t)}}":                                                      "does not follow from the row",
+		"- assign: {rename: {age: MAIL}}":                                                                   "two fields",
+		"- assign: {set: {x: {value: soon, type: date}}}":                                                   "does not fit",
+		"- filter: age == '1'":                                                                              "do not go together",
+		"- filter: mail":                                                                                    "not a condition",
+		"- filter: age = 1":                                                                                 "unexpected token",
+		"- parse_json: {field: mail, keep: true, fields: {phone: string}}" + maskPhone:                      "holds the JSON",
 		"- parse_json: {field: mail, fields: {u: json, phone: {path: u.p, type: string}}}" + maskPhone:      "holds the JSON",
 		"- assign: {set: {c: upper(mail)}}\n- parse_json: {field: mail, fields: {phone: long}}" + maskPhone: "holds the JSON",
 	} {
@@ -242,13 +258,16 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
-func BenchmarkExample(b *testing.B) {
-	chain, _ := bind(b, example, topic)
+func BenchmarkExample(b *testing.B) { benchmark(b, example) }
+
+// benchmark runs processors over batches of 1,000 events.
+func benchmark(b *testing.B, transforms string) {
+	chain, _ := bind(b, transforms, topic)
 	in := slices.Repeat([]change.Change{record(event)}, 1000)
 	for b.Loop() {
 		batch := change.NewBatch()
 		batch.Changes = append(batch.Changes, in...)
-		if err := chain.Apply(batch); err != nil || len(batch.Changes) != len(in) {
+		if err := chain.Apply(batch); err != nil || len(batch.Changes) < len(in) {
 			b.Fatal(err, batch.Rejected)
 		}
 		batch.Release()

@@ -98,7 +98,7 @@ func parse(f *frame, to Type, v change.Value) (change.Value, bool) {
 		digits, ok := appendDecimal(f.scratch[:0], text, to)
 		return f.keep(digits), ok
 	case change.Date, change.DateTime, change.Timestamp:
-		t, ok := parseTime(text)
+		t, ok := change.ParseTime(text)
 		return timeValue(to, t), ok
 	case change.String:
 		return v, utf8.ValidString(text)
@@ -163,21 +163,6 @@ func appendDecimal(dst []byte, text string, to Type) ([]byte, bool) {
 		}
 	}
 	return dst, true
-}
-
-var timeLayouts = []string{
-	time.RFC3339, time.DateTime, "2006-01-02T15:04:05", time.DateOnly, "2006-01-02 15:04:05Z07:00",
-	"2006-01-02T15:04:05Z0700", "2006-01-02 15:04:05Z0700", "2006-01-02T15:04:05Z07", "2006-01-02 15:04:05Z07",
-}
-
-// parseTime reads ISO 8601. A time without a zone is in UTC.
-func parseTime(text string) (time.Time, bool) {
-	for _, layout := range timeLayouts {
-		if t, err := time.Parse(layout, text); err == nil {
-			return t, true
-		}
-	}
-	return time.Time{}, false
 }
 
 // timeValue stores t as an instant, or as what its own clock shows.

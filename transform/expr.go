@@ -223,7 +223,10 @@ func (c *compiler) compileNode(node ast.Node) (*expression, error) {
 }
 
 func (c *compiler) field(name string) (*expression, error) {
-	from, err := c.binder.find(name)
+	if strings.HasPrefix(name, "$") && c.binder.index(name) < 0 {
+		return c.binder.variable(name)
+	}
+	from, err := c.binder.use(name)
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package transform
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"millrace/internal/change"
 	"millrace/internal/fault"
@@ -22,12 +23,14 @@ func (p *Filter) bind(b *binder) error {
 		return err
 	}
 	if e.unstable && (b.in.SQL != nil || len(b.in.Key) > 0) {
-		return fault.Fix(errors.New("the filter depends on the clock, so a later update or delete could miss its row"), "compare with a fixed time")
+		return fault.Fix(errors.New("the filter depends on more than the row, so a later update or delete could miss its row"),
+			"compare with a fixed time; to leave out an operation, use a `dml` rule")
 	}
 	b.bound.FilterInputs = union(b.bound.FilterInputs, e.Inputs)
-	stage := b.stage
+	stage, reads := b.stage, b.reads
 	b.addStep(func(f *frame) error {
-		if f.op == change.Cascade {
+		// An old row that cannot be judged passes: at worst its delete finds nothing.
+		if f.op == change.Cascade || f.sparse && (f.op == change.Update || slices.ContainsFunc(reads, func(read field) bool { return f.slots[read.slot].IsNull() })) {
 			return nil
 		}
 		switch v := e.eval(f); {

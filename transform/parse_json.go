@@ -1,12 +1,10 @@
 package transform
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"time"
 
@@ -21,15 +19,65 @@ import (
 type ParseJSON struct {
 	Field  string      `yaml:"field"`
 	Keep   bool        `yaml:"keep"`
-	Fields []JSONField `yaml:"fields,required"`
+	Fields []JSONField `yaml:"fields"`
+	// Explode is an array with a row for each element. Paths reach it through [*].
+	Explode Path `yaml:"explode"`
+	// NewKeys says what to do about a key of the object at KeysAt that no field reads.
+	NewKeys   string `yaml:"new_keys" choices:"add,ignore,alert,fail"`
+	KeysAt    Path   `yaml:"keys_at"`
+	MaxFields int32  `yaml:"max_fields"`
 }
 
-// JSONField is one field to read. A missing or null value is NULL.
+// Validate checks that [*] stands only for the exploded array.
+func (p *ParseJSON) Validate() error {
+	if slices.Contains(p.Explode.steps, eachElement) {
+		return fault.Fix(errors.New("`explode` holds [*]"), "give the path of the array, such as items; a second parse_json can explode one inside it")
+	}
+	paths := []Path{p.KeysAt}
+	for _, j := range p.Fields {
+		paths = append(paths, j.Path)
+	}
+	for _, path := range paths {
+		if rest, _ := p.inElement(path.steps); slices.Contains(rest, eachElement) {
+			return fault.Fix(fmt.Errorf("the [*] of %q is not the array of `explode`", path), "write `explode: items`, and paths such as \"items[*].sku\"")
+		}
+	}
+	if p.MaxFields < 0 || p.MaxFields > mostFields {
+		return fault.Fix(errors.New("`max_fields` is out of range"), "give up to %d", mostFields)
+	}
+	return nil
+}
+
+// inElement returns the part of a path inside the exploded element, or else the path.
+func (p *ParseJSON) inElement(path []pathStep) ([]pathStep, bool) {
+	n := len(p.Explode.steps)
+	if p.Explode.text != "" && len(path) > n && path[n] == eachElement && slices.Equal(path[:n], p.Explode.steps) {
+		return path[n+1:], true
+	}
+	return path, false
+}
+
+// valueField is the field that parse_json reads by default.
+const valueField = "__value__"
+
+// Parsing returns the processors, after a parse_json that infers the fields of
+// __value__ unless one of them parses it.
+func Parsing(specs []Spec) []Spec {
+	if slices.ContainsFunc(specs, func(s Spec) bool { return s.ParseJSON != nil && cmp.Or(s.ParseJSON.Field, valueField) == valueField }) {
+		return specs
+	}
+	return append([]Spec{{ParseJSON: &ParseJSON{}}}, specs...)
+}
+
+// JSONField is one field to read. A missing or null value is Default, or NULL.
 type JSONField struct {
-	Name   string `yaml:",key"`
-	Type   Type   `yaml:"type,required,shorthand"`
-	Path   Path   `yaml:"path"`
-	Format string `yaml:"format" choices:"iso8601,unix,unix_ms,unix_us,unix_ns"`
+	Name    string  `yaml:",key"`
+	Type    Type    `yaml:"type,required,shorthand"`
+	Path    Path    `yaml:"path"`
+	Format  string  `yaml:"format" choices:"iso8601,unix,unix_ms,unix_us,unix_ns"`
+	Default *string `yaml:"default"`
+
+	learns int // the stage that inferred it, if one did
 }
 
 // Validate checks that a format belongs to a time.
@@ -41,7 +89,7 @@ func (j *JSONField) Validate() error {
 }
 
 func (p *ParseJSON) bind(b *binder) error {
-	from, err := b.find(cmp.Or(p.Field, "__value__"))
+	from, err := b.use(cmp.Or(p.Field, valueField))
 	if err != nil {
 		return err
 	}
@@ -55,24 +103,21 @@ func (p *ParseJSON) bind(b *binder) error {
 	if !p.Keep {
 		b.fields = slices.DeleteFunc(b.fields, func(f field) bool { return f.ID == from.ID })
 	}
-	root, first := &jsonNode{}, b.bound.slots
-	for _, j := range p.Fields {
-		if b.index(j.Name) >= 0 {
-			return fault.Fix(fmt.Errorf("there is a field %q already", j.Name), "give the new one another name, and set its `path`")
-		}
-		path := j.Path.steps
-		if j.Path.text == "" {
-			path = []pathStep{{j.Name, -1}}
-		}
-		out := field{Column: j.Type.column()}
-		out.Name, out.Inputs = j.Name, from.inputs()
-		for _, o := range from.shows {
-			out.shows = append(out.shows, origin{o.column, slices.Concat(o.path, path)})
-		}
-		node := root.at(path)
-		node.targets = append(node.targets, jsonTarget{b.put(out), j.Type.Kind, j.reader(), b.blame(j.Name)})
+	tree := &jsonTree{ParseJSON: p, binder: b, from: from}
+	first := b.bound.slots
+	if err := tree.addFields(); err != nil {
+		return err
 	}
-	last, blame := b.bound.slots, b.blame(from.Name)
+	array := -1
+	if p.Explode.text != "" {
+		if len(b.in.Key) > 0 {
+			return fault.Fix(errors.New("`explode` would make several rows with one key"), "read the array as a json field")
+		}
+		array = b.newSlot()
+		node := tree.root.at(p.Explode.steps)
+		node.targets = append(node.targets, jsonTarget{slot: array, kind: change.JSON})
+	}
+	last, blame, root, defaults := b.bound.slots, b.blame(from.Name), &tree.root, tree.defaults
 	b.addStep(func(f *frame) error {
 		clear(f.slots[first:last])
 		text := document.eval(f)
@@ -85,7 +130,137 @@ func (p *ParseJSON) bind(b *binder) error {
 		}
 		return f.failed()
 	})
+	if array >= 0 {
+		tree.explode(array)
+	}
+	if len(defaults) > 0 {
+		b.addStep(func(f *frame) error {
+			for _, d := range defaults {
+				if f.slots[d.slot].IsNull() && !f.sparse && f.op != change.Cascade {
+					f.slots[d.slot] = d.value
+				}
+			}
+			return nil
+		})
+	}
 	return nil
+}
+
+// jsonTree is one parse_json while it is bound.
+type jsonTree struct {
+	*ParseJSON
+	binder *binder
+	from   field
+	// root is the document, and element each element of the exploded array.
+	root, element jsonNode
+	elementSlots  []int
+	defaults      []jsonDefault
+}
+
+type jsonDefault struct {
+	slot  int
+	value change.Value
+}
+
+// node returns the place of a path, and whether that is inside the element.
+func (t *jsonTree) node(path []pathStep) (*jsonNode, bool) {
+	if rest, inside := t.inElement(path); inside {
+		return t.element.at(rest), true
+	}
+	return t.root.at(path), false
+}
+
+func (t *jsonTree) addFields() error {
+	for _, j := range t.Fields {
+		path := j.Path.steps
+		if j.Path.text == "" {
+			path = []pathStep{{j.Name, -1}}
+		}
+		if err := t.add(j, path); err != nil {
+			return err
+		}
+	}
+	return t.watchKeys()
+}
+
+func (t *jsonTree) add(j JSONField, path []pathStep) error {
+	b := t.binder
+	if b.index(j.Name) >= 0 {
+		return fault.Fix(fmt.Errorf("there is a field %q already", j.Name), "give the new one another name, and set its `path`")
+	}
+	out := field{Column: j.Type.column()}
+	out.Name, out.Inputs = j.Name, t.from.inputs()
+	for _, o := range t.from.shows {
+		out.shows = append(out.shows, origin{o.column, slices.Concat(o.path, path)})
+	}
+	out.roots = out.shows
+	target := jsonTarget{b.put(out), j.Type.Kind, j.reader(), b.blame(j.Name)}
+	node, inside := t.node(path)
+	if node.targets = append(node.targets, target); inside {
+		t.elementSlots = append(t.elementSlots, target.slot)
+	}
+	if j.Default == nil {
+		return nil
+	}
+	read := target.read
+	if read == nil {
+		read = parser(j.Type)
+	}
+	value, err := constant(text, change.TextValue(*j.Default)).then(j.Type, read).fold()
+	if err != nil {
+		return fmt.Errorf("the default of %q: %w", j.Name, err)
+	}
+	t.defaults = append(t.defaults, jsonDefault{target.slot, value.eval(nil)})
+	return nil
+}
+
+// mostRows bounds what one record may explode to.
+const mostRows = 50_000
+
+var (
+	errNotArray    = fault.Fix(errors.New("the value is not an array"), "correct the record, or the path")
+	errTooManyRows = fault.Fix(errors.New("the record makes more than 50,000 rows"), "have the producer split it")
+)
+
+// explode makes a row of each element. A record with none still makes one.
+func (t *jsonTree) explode(array int) {
+	b, element, slots, blame := t.binder, &t.element, t.elementSlots, t.binder.blame(t.Explode.text)
+	if b.bound.fanOuts == nil {
+		b.bound.fanOuts = map[int]fanOut{}
+	}
+	b.bound.fanOuts[len(b.bound.steps)] = func(f *frame, rest func() error) error {
+		if f.slots[array].IsNull() {
+			return rest()
+		}
+		d := jx.DecodeBytes(f.slots[array].Bytes())
+		elements, err := d.ArrIter()
+		if err != nil {
+			return blame(errNotArray)
+		}
+		empty := true
+		for ; elements.Next(); empty = false {
+			if len(f.rows) >= mostRows {
+				return blame(errTooManyRows)
+			}
+			for _, slot := range slots {
+				f.slots[slot] = change.Null
+			}
+			if element.walk(f, d) != nil {
+				f.failure = blame(errNotJSON)
+			}
+			if f.failure != nil {
+				return f.failed()
+			}
+			if err := rest(); err != nil {
+				return err
+			}
+		}
+		if empty {
+			return rest()
+		}
+		return nil
+	}
+	b.addStep(nil)
 }
 
 var unitsPerSecond = map[string]int64{"unix": 1, "unix_ms": 1e3, "unix_us": 1e6, "unix_ns": 1e9}
@@ -105,6 +280,8 @@ func (j *JSONField) reader() conversion {
 			}
 			return f.keep(data)
 		}
+	case j.learns > 0:
+		return j.inferredReader()
 	case units > 0:
 		bad = fault.Fix(fmt.Errorf("the value is not a time in the format %s", j.Format), "correct the record, or the field's `format`")
 		return func(f *frame, v change.Value) change.Value {
@@ -133,123 +310,4 @@ func parseEpoch(v change.Value, unitsPerSecond int64) (time.Time, bool) {
 	}
 	t := time.Unix(n/unitsPerSecond, n%unitsPerSecond*(1e9/unitsPerSecond)).UTC()
 	return t, inCalendar(t)
-}
-
-// jsonNode is a place in the document, with the fields read at it and below it.
-// One pass over the document both checks it and fills them all.
-type jsonNode struct {
-	pathStep
-	targets  []jsonTarget
-	children []*jsonNode
-}
-
-type jsonTarget struct {
-	slot  int
-	kind  change.Type
-	read  conversion
-	blame func(error) error
-}
-
-// at returns the node at a path, which it adds if need be.
-func (n *jsonNode) at(path []pathStep) *jsonNode {
-	for _, step := range path {
-		at := slices.IndexFunc(n.children, func(c *jsonNode) bool { return c.pathStep == step })
-		if at < 0 {
-			at, n.children = len(n.children), append(n.children, &jsonNode{pathStep: step})
-		}
-		n = n.children[at]
-	}
-	return n
-}
-
-// The decoder's own errors quote the document, so these stand in for them.
-var (
-	errNotJSON   = fault.Fix(errors.New("the value is not valid JSON"), "correct the producer, so that each record is one JSON document")
-	errNotObject = fault.Fix(errors.New("the value is not a JSON object"), "correct the producer, or the paths of the fields")
-)
-
-// parse reads a whole document. A field that does not convert fails the frame.
-func (n *jsonNode) parse(f *frame, text []byte) error {
-	d := &f.json
-	d.ResetBytes(bytes.TrimPrefix(text, []byte("\uFEFF")))
-	kind := d.Next()
-	if n.walk(f, d) != nil || d.Skip() != io.EOF { //nolint:errorlint // a wrapped EOF is a second, unfinished value
-		return errNotJSON
-	}
-	if kind != jx.Object && len(n.targets) == 0 &&
-		(kind != jx.Array || !slices.ContainsFunc(n.children, func(c *jsonNode) bool { return c.index >= 0 })) {
-		return errNotObject
-	}
-	return nil
-}
-
-func (n *jsonNode) walk(f *frame, d *jx.Decoder) error {
-	if len(n.targets) == 0 {
-		return n.descend(f, d)
-	}
-	kind := d.Next()
-	if kind == jx.String && len(n.targets) == 1 && n.targets[0].kind != change.JSON {
-		text, err := d.StrBytes() // part of the document, unless it has escapes
-		n.targets[0].fill(f, text)
-		return err
-	}
-	raw, err := d.Raw()
-	if err != nil {
-		return err
-	}
-	raw = bytes.TrimLeft(raw, " \t\r\n")
-	for i := range n.targets {
-		switch t := &n.targets[i]; {
-		case kind == jx.Null:
-			f.slots[t.slot] = change.Null
-		case kind == jx.String && t.kind != change.JSON:
-			text, _ := jx.DecodeBytes(raw).StrBytes() // Raw has checked it
-			t.fill(f, text)
-		default:
-			t.fill(f, raw)
-		}
-	}
-	if len(n.children) > 0 {
-		return n.descend(f, jx.DecodeBytes(raw))
-	}
-	return nil
-}
-
-func (n *jsonNode) descend(f *frame, d *jx.Decoder) error {
-	switch next := 0; d.Next() {
-	case jx.Object:
-		return d.ObjBytes(func(d *jx.Decoder, key []byte) error {
-			// Keys mostly come in the order of the fields, so look there first.
-			for range n.children {
-				if next == len(n.children) {
-					next = 0
-				}
-				child := n.children[next]
-				if next++; child.key == string(key) && child.index < 0 {
-					return child.walk(f, d)
-				}
-			}
-			return d.Skip()
-		})
-	case jx.Array:
-		return d.Arr(func(d *jx.Decoder) error {
-			at := slices.IndexFunc(n.children, func(c *jsonNode) bool { return c.index == next })
-			if next++; at >= 0 {
-				return n.children[at].walk(f, d)
-			}
-			return d.Skip()
-		})
-	default:
-		return d.Skip()
-	}
-}
-
-func (t *jsonTarget) fill(f *frame, text []byte) {
-	v := change.BytesValue(text)
-	if t.read != nil && f.failure == nil {
-		if v = t.read(f, v); f.failure != nil {
-			f.failure = t.blame(f.failure)
-		}
-	}
-	f.slots[t.slot] = v
 }

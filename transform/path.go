@@ -21,7 +21,25 @@ type pathStep struct {
 	index int // -1 for a key
 }
 
-var nextStep = regexp.MustCompile(`^(?:\.([^.\[\]]+)|\[(\d{1,9})\]|\["([^"]*)"\]|\['([^']*)'\])`)
+// eachElement is [*], the element of an exploded array.
+var eachElement = pathStep{index: -2}
+
+func (s pathStep) String() string {
+	switch {
+	case s == eachElement:
+		return "[*]"
+	case s.index >= 0:
+		return "[" + strconv.Itoa(s.index) + "]"
+	}
+	return "." + s.key
+}
+
+// reaches reports whether two steps can lead to the same value.
+func (s pathStep) reaches(other pathStep) bool {
+	return s == other || s == eachElement && other.index >= 0 || other == eachElement && s.index >= 0
+}
+
+var nextStep = regexp.MustCompile(`^(?:\.([^.\[\]]+)|\[(\d{1,9}|\*)\]|\["([^"]*)"\]|\['([^']*)'\])`)
 
 // UnmarshalText reads a path. It may start with "$", which alone is the document.
 func (p *Path) UnmarshalText(text []byte) error {
@@ -38,7 +56,9 @@ func (p *Path) UnmarshalText(text []byte) error {
 			return fault.Fix(fmt.Errorf("%q is not a path", text), `write it like user.id, items[0].sku or ["key.with.dots"]`)
 		}
 		step := pathStep{match[1] + match[3] + match[4], -1}
-		if match[2] != "" {
+		if match[2] == "*" {
+			step = eachElement
+		} else if match[2] != "" {
 			step.index, _ = strconv.Atoi(match[2])
 		}
 		p.steps, rest = append(p.steps, step), rest[len(match[0]):]

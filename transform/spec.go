@@ -62,7 +62,9 @@ func (s *Spec) processor() (kind string, chosen processor, err error) {
 
 // stage is a processor in a chain.
 type stage struct {
-	name      string // for messages
+	name string // for messages
+	// learns numbers, from 1, the stages that find fields in the records.
+	learns    int
 	tables    change.Patterns
 	processor processor
 	digest    []byte
@@ -80,8 +82,12 @@ func newStage(spec *Spec) (stage, error) {
 	if kind == "mask" {
 		rounds = digestRounds
 	}
+	name := kind
+	if spec.Line > 0 {
+		name = fmt.Sprintf("%s on line %d", kind, spec.Line)
+	}
 	digest, err := pbkdf2.Key(sha256.New, describe(reflect.ValueOf(p)), []byte("millrace/"+kind+"/fingerprint"), rounds, sha256.Size)
-	return stage{fmt.Sprintf("%s on line %d", kind, spec.Line), spec.Tables, p, digest}, err
+	return stage{name: name, tables: spec.Tables, processor: p, digest: digest}, err
 }
 
 // describe spells out the settings that are not zero, so that a setting added in

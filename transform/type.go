@@ -55,6 +55,9 @@ func (t *Type) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// MarshalText returns the type's name.
+func (t Type) MarshalText() ([]byte, error) { return []byte(t.String()), nil }
+
 func (t Type) String() string {
 	if t.Kind == change.Decimal {
 		return fmt.Sprintf("decimal(%d,%d)", t.Precision, t.Scale)

@@ -22,7 +22,16 @@ func (o Op) String() string { return opNames[o] }
 
 // Change is one operation on a row. Both rows are whole and follow Schema.
 type Change struct {
-	Op            Op
+	Op Op
+	// Sparse says that only the key of Before can be relied on: a Delete's other
+	// values may be NULL, and an Update's are those of After.
+	Sparse bool
+	// Part counts, from 1, the rows that processors made of one record, if several. On
+	// their input, it asks for that row alone.
+	Part uint16
+	// Origin is the index that the change had in its batch when the source emitted
+	// it. It leads from a row that a sink rejects back to the record.
+	Origin        int32
 	Schema        *Schema
 	Before, After Row
 	// Match is set for a Cascade.
