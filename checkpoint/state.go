@@ -80,6 +80,10 @@ func CheckFormat(stored int) error {
 // does not grow with the number of tables. In an update, "" removes an entry.
 type Entries map[string]string
 
+// OffsetPrefix starts the entries that each hold the next offset of one partition.
+// They are the only ones that the members of a group may differ on.
+const OffsetPrefix = "offset/"
+
 // Apply changes e by an update.
 func (e Entries) Apply(update Entries) {
 	for key, value := range update {

@@ -80,6 +80,12 @@ type Finder interface {
 	Find(ctx context.Context, cascade *change.Change, into *change.Batch) error
 }
 
+// Previewer is a Sink that can show what it would do.
+type Previewer interface {
+	// Definition returns the statement that would create a table.
+	Definition(ctx context.Context, table *change.Schema) (string, error)
+}
+
 // Pace is a sink's wish for its next commit. The run loop grants it at the next
 // transaction boundary.
 type Pace struct {

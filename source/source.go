@@ -3,6 +3,7 @@ package source
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"millrace/checkpoint"
@@ -34,6 +35,42 @@ type Request struct {
 	// Conceals reports whether processors hide a table's key, whose values must
 	// then stay out of the marks.
 	Conceals func(*change.Schema) bool
+	// AcceptLoss goes on past records that the source no longer has, and logs them.
+	AcceptLoss bool
+	// WasEmpty says that the source held nothing when the run began, so that a start
+	// at its head is one at its oldest record.
+	WasEmpty bool
+}
+
+// ErrRestart ends a read whose share of the source has changed. All that it
+// emitted is committed, and the next read starts from the state as it is then.
+var ErrRestart = errors.New("the source must be read from the checkpoint again")
+
+// Member is a Source that several processes may share. Its place among them lasts
+// from read to read, until Leave.
+type Member interface {
+	// Shared reports whether it is set up to be shared.
+	Shared() bool
+	// Committed tells it, from any goroutine, of marks that the sink has stored.
+	Committed(marks checkpoint.Entries)
+	Leave()
+}
+
+// Previewer is a Source that can be looked at.
+type Previewer interface {
+	// Preview returns a source whose reads leave no trace on the server. With no
+	// marks it starts at a time, or for the zero time with what it holds now. If there
+	// are patterns, it reads only those of its tables.
+	Preview(from time.Time, only change.Patterns) Source
+}
+
+// Log is a Source whose records are the only truth, so that one which was set
+// aside is tried again as it is. Its marks are offsets, under
+// checkpoint.OffsetPrefix and each batch's Stream. Other sources mend a table by copying it.
+type Log interface {
+	Previewer
+	// Revive adds to the batch what a record that was set aside is by today's settings.
+	Revive(ctx context.Context, record change.Change, into *change.Batch) error
 }
 
 // Report is the result of a check.

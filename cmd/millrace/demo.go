@@ -54,12 +54,12 @@ func (a *app) demo(ctx context.Context, folder string, duration time.Duration) e
 	if err != nil {
 		return err
 	}
-	broker, err := demo.Start(from.Topic)
+	broker, err := demo.Start(from.Table().Name)
 	if err != nil {
 		return err
 	}
 	defer broker.Close()
-	from.Brokers, from.TLS = []string{broker.Address}, nil
+	from.Connection = kafka.Connection{Brokers: []string{broker.Address}}
 	_, _ = fmt.Fprintf(a.stderr, "Generating click events for %s, and running %s\n", duration, path)
 	p, events, err := a.runDemo(ctx, path, from, broker, duration)
 	if err != nil {
@@ -85,7 +85,9 @@ func demoFile(path string) (from kafka.Config, to iceberg.Config, err error) {
 	if err := config.Load(path, &file); err != nil {
 		return from, to, err
 	}
-	if err := errors.Join(config.Decode(file.Source, &from), config.Decode(file.Sink, &to)); err != nil {
+	sinkErr := config.Decode(file.Sink, &to)
+	from.Keyed = len(to.Settings.PrimaryKey) > 0
+	if err := errors.Join(config.Decode(file.Source, &from), sinkErr); err != nil {
 		return from, to, err
 	}
 	if to.Lake.Warehouse != filepath.Join(filepath.Dir(path), "lake") {
@@ -101,14 +103,14 @@ func (a *app) runDemo(ctx context.Context, path string, from kafka.Config, broke
 	if p, err = load(path, a.logger(display)); err != nil {
 		return nil, 0, err
 	}
-	p.Source = kafka.New(from)
+	p.Source = kafka.New(from, p.Log)
 	view, err := p.Sink.View(ctx)
 	if err != nil {
 		return nil, 0, err
 	}
 	defer view.Close()
 	if earlier := view.State(); earlier.Epoch != 0 {
-		if err := p.Sink.Amend(ctx, earlier.Version, checkpoint.Entries{source.RecopyKey(change.TableName{Name: from.Topic}): source.Requested}); err != nil {
+		if err := p.Sink.Amend(ctx, earlier.Version, checkpoint.Entries{source.RecopyKey(from.Table()): source.Requested}); err != nil {
 			return nil, 0, err
 		}
 	}

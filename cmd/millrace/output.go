@@ -99,17 +99,39 @@ func newRowPrinter(out io.Writer, f format) *rowPrinter {
 	return &rowPrinter{out: bufio.NewWriter(out), format: f}
 }
 
-func (p *rowPrinter) print(schema *change.Schema, row change.Row) error {
+// spell returns a row's cells for a table, or for JSON as members of an object.
+// Those that hidden marks, if it is not nil, show no value.
+func spell(f format, schema *change.Schema, row change.Row, hidden []bool) ([]string, error) {
 	cells := make([]string, len(row))
 	for i, value := range row {
 		column := &schema.Columns[i]
+		if hidden != nil && hidden[i] {
+			column, value = &change.Column{Name: column.Name, Type: change.String}, change.TextValue("(hidden)")
+		}
 		text, err := cellText(column, value)
 		if cells[i] = text; err != nil {
-			return fmt.Errorf("column %s: %w", column.Name, err)
+			return nil, fmt.Errorf("column %s: %w", column.Name, err)
 		}
-		if p.format == jsonFormat {
+		if f == jsonFormat {
 			cells[i] = checkpoint.Encode(column.Name) + ":" + cellJSON(column, value, text)
 		}
+	}
+	return cells, nil
+}
+
+// rowJSON returns a row as an object, or nothing for no row.
+func rowJSON(schema *change.Schema, row change.Row, hidden []bool) (json.RawMessage, error) {
+	cells, err := spell(jsonFormat, schema, row, hidden)
+	if row == nil || err != nil {
+		return nil, err
+	}
+	return json.RawMessage("{" + strings.Join(cells, ",") + "}"), nil
+}
+
+func (p *rowPrinter) print(schema *change.Schema, row change.Row) error {
+	cells, err := spell(p.format, schema, row, nil)
+	if err != nil {
+		return err
 	}
 	if p.format == jsonFormat {
 		_, err := p.out.WriteString("{" + strings.Join(cells, ",") + "}\n")

@@ -29,6 +29,7 @@ func (a *app) runCommand() *cobra.Command {
 	command.Flags().BoolVar(&options.UntilCaughtUp, "until-caught-up", false, "finish the copy, reach the source's head as of then, commit and exit")
 	command.Flags().BoolVar(&recopy, "recopy", false, "write again each table whose output the file has changed")
 	command.Flags().BoolVar(&accept, "accept-change", false, "go on with the changed file, and keep the old rows as they are")
+	command.Flags().BoolVar(&options.AcceptLoss, "accept-loss", false, "go on past records that a topic lost before they were read")
 	command.MarkFlagsMutuallyExclusive("recopy", "accept-change")
 	return command
 }

@@ -1,185 +1,207 @@
-// Package dirty sets rejected records aside in a folder, one private file each.
-// A file is named for its content, so a record that is read again after a crash
-// is stored, and counted, once.
+// Package dirty sets rejected records aside, in a folder or a topic. A record is
+// named for its content, so one that is read again after a crash is stored, and
+// counted, once.
 package dirty
 
 import (
-	"crypto/sha256"
+	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
-	"math"
-	"os"
-	"path/filepath"
-	"strconv"
-	"strings"
-	"unicode/utf8"
-
-	"golang.org/x/sync/errgroup"
+	"maps"
+	"slices"
+	"time"
 
 	"millrace/internal/change"
-	"millrace/internal/durable"
 	"millrace/internal/fault"
 )
 
-// Config is the `dirty` section.
-type Config struct {
-	Limit Limit  `yaml:"limit,required"`
-	To    string `yaml:"to,required,path"`
+// Place holds documents under their IDs.
+type Place interface {
+	fmt.Stringer
+	// Put returns once the documents are durable.
+	Put(ctx context.Context, ids []string, documents [][]byte) error
+	// Scan visits documents, oldest first, and may visit an ID again. Without a
+	// document, that says it was removed. A document is valid during its visit.
+	Scan(ctx context.Context, visit func(id string, document []byte) error) error
+	Remove(ctx context.Context, ids []string) error
 }
 
-// Validate checks that the place is a folder.
-func (c *Config) Validate() error {
-	if c.To == "" || strings.Contains(c.To, "://") {
-		return fault.Fix(errors.New("`to` is not a local folder"), "give one, such as ./dirty")
-	}
-	return nil
+const (
+	// pendingBytes bounds the documents that wait for a Sync.
+	pendingBytes = 8 << 20
+	// patience bounds a call that has no context, since a commit waits for it.
+	patience = 10 * time.Minute
+)
+
+// position is where a record was read. The time tells a recreated topic's apart.
+type position struct {
+	stream       string
+	offset, time int64
 }
 
-// Limit is the most records that the folder may hold.
-type Limit int64
-
-// UnmarshalText reads a count or "unlimited".
-func (l *Limit) UnmarshalText(text []byte) error {
-	n, err := strconv.ParseInt(string(text), 10, 64)
-	if string(text) == "unlimited" {
-		n = math.MaxInt64
-	} else if err != nil || n < 0 {
-		return fault.Fix(fmt.Errorf("%q is not a limit", text), "write a number of records, or unlimited")
-	}
-	*l = Limit(n)
-	return nil
-}
-
-// format is the version of a record's file.
-const format = 1
-
-type record struct {
-	Format int            `json:"format"`
-	Stream string         `json:"stream"`
-	Offset int64          `json:"offset"`
-	Time   int64          `json:"time"`
-	Reason string         `json:"reason"`
-	Op     string         `json:"op"`
-	Before []*cell        `json:"before,omitempty"`
-	After  []*cell        `json:"after,omitempty"`
-	Schema *change.Schema `json:"schema"`
-}
-
-// cell is a value as text, or in base64 where that is not UTF-8. NULL is nil.
-type cell struct {
-	Text   *string `json:"text,omitempty"`
-	Base64 []byte  `json:"base64,omitempty"`
-}
-
-func cells(schema *change.Schema, row change.Row) []*cell {
-	out := make([]*cell, len(row))
-	for i, v := range row {
-		if v.IsNull() {
-			continue
-		}
-		if text := schema.Columns[i].AppendText(nil, v); utf8.Valid(text) {
-			out[i] = &cell{Text: new(string(text))}
-		} else {
-			out[i] = &cell{Base64: text}
-		}
-	}
-	return out
-}
-
-// writers is how many files are flushed at once, so that they share the disk's wait.
-const writers = 16
-
-// Store is one pipeline's folder. It is used from one goroutine.
+// Store is one pipeline's records in a place. It is used from one goroutine.
 type Store struct {
-	folder string
-	limit  Limit
-	count  Limit // below zero until the folder is read
+	pipeline string
+	place    Place
+	limit    Limit
+
+	// held has every record, pending ones too. It is nil until the place is read.
+	held map[string]position
+	at   map[position][]string
+	last map[string]int64 // the greatest offset of each stream
+
+	ids       []string
+	documents [][]byte
+	bytes     int
+	// passed and kept list what happened since the last Settle.
+	passed, kept map[string]bool
 }
 
-// New returns the store in the pipeline's own subfolder, which it makes when needed.
-func New(pipeline string, config Config) *Store {
-	return &Store{filepath.Join(config.To, pipeline), config.Limit, -1}
+// New returns a store, and reads nothing yet.
+func New(pipeline string, place Place, limit Limit) *Store {
+	return &Store{pipeline: pipeline, place: place, limit: limit, passed: map[string]bool{}, kept: map[string]bool{}}
 }
 
-// Keep stores the batch's rejected records, and fails at the first past the limit.
-func (s *Store) Keep(batch *change.Batch) error {
-	var pending errgroup.Group
-	pending.SetLimit(writers)
-	refusal := s.start(batch, &pending)
-	if err := pending.Wait(); err != nil {
-		s.count = -1
-		return folderError(err)
+func briefly(do func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	return do(ctx)
+}
+
+// scan visits the pipeline's own records, and the IDs of removed ones.
+func (s *Store) scan(ctx context.Context, visit func(r Record, removed bool) error) error {
+	return s.place.Scan(ctx, func(id string, text []byte) error {
+		if text == nil {
+			return visit(Record{ID: id}, true)
+		}
+		r, pipeline, err := parseRecord(id, text)
+		if err != nil || pipeline != s.pipeline {
+			return err
+		}
+		return visit(r, false)
+	})
+}
+
+// Load reads the place, unless that is done.
+func (s *Store) Load(ctx context.Context) error {
+	if s.held != nil {
+		return nil
 	}
-	return refusal
+	s.held, s.at, s.last = map[string]position{}, map[position][]string{}, map[string]int64{}
+	err := s.scan(ctx, func(r Record, removed bool) error {
+		if delete(s.held, r.ID); !removed {
+			s.hold(r.ID, position{r.Stream, r.Change.Offset, r.Change.Time})
+		}
+		return nil
+	})
+	if err != nil {
+		s.held = nil
+	}
+	return err
 }
 
-// Sync has nothing left to do: Keep returns once its records are durable.
-func (*Store) Sync() error { return nil }
-
-func folderError(err error) error {
-	return fault.Fix(fmt.Errorf("a dirty record cannot be set aside: %w", err), "check that `dirty.to` is a folder that this user may write, with free space")
+func (s *Store) hold(id string, at position) {
+	s.held[id], s.at[at], s.last[at.stream] = at, append(s.at[at], id), max(s.last[at.stream], at.offset)
 }
 
-func (s *Store) start(batch *change.Batch, pending *errgroup.Group) error {
-	twins := map[[sha256.Size]byte]int{} // one event of a keyless table can hold equal rows
+// Each visits every record once, oldest first.
+func (s *Store) Each(ctx context.Context, visit func(Record) error) error {
+	if err := s.Load(ctx); err != nil {
+		return err
+	}
+	unseen := maps.Clone(s.held)
+	return s.scan(ctx, func(r Record, removed bool) error {
+		if _, due := unseen[r.ID]; !due || removed {
+			return nil
+		}
+		delete(unseen, r.ID)
+		return visit(r)
+	})
+}
+
+// Keep implements pipeline.Dirty. It fails at the first record past the limit.
+func (s *Store) Keep(batch *change.Batch) error {
+	if err := briefly(s.Load); err != nil {
+		return err
+	}
+	twins := map[string]int{} // one event of a keyless table can hold equal rows
 	for _, rejected := range batch.Rejected {
-		c := rejected.Change
-		r := record{format, batch.Stream, c.Offset, c.Time, rejected.Reason.Error(), c.Op.String(), cells(c.Schema, c.Before), cells(c.Schema, c.After), c.Schema}
-		id := r.identity()
-		path := filepath.Join(s.folder, fmt.Sprintf("%x-%d.json", id[:16], twins[id]))
-		twins[id]++
-		if _, err := os.Stat(path); err == nil {
+		d := documentOf(s.pipeline, batch.Stream, rejected)
+		identity := d.identity()
+		d.ID = fmt.Sprintf("%s-%d", identity, twins[identity])
+		twins[identity]++
+		s.kept[d.ID] = true
+		if _, known := s.held[d.ID]; known {
 			continue
 		}
-		if s.count < 0 {
-			if err := s.recount(); err != nil {
-				return folderError(err)
-			}
+		if Limit(len(s.held)) >= s.limit {
+			return fault.Fix(fmt.Errorf("the limit of %d dirty records is reached at %s, offset %d: %w", s.limit, d.Stream, d.Offset, rejected.Reason),
+				"raise `dirty.limit`, or deal with those in %s through `millrace dirty`; the next run resumes before this record", s.place)
 		}
-		if s.count >= s.limit {
-			return fault.Fix(fmt.Errorf("the limit of %d dirty records is reached at %s, offset %d: %w", s.limit, batch.Stream, c.Offset, rejected.Reason),
-				"raise `dirty.limit`, or deal with the files in %s and remove them; the next run resumes before this record", s.folder)
+		text, _ := json.Marshal(d) // plain structs always encode
+		s.hold(d.ID, position{d.Stream, d.Offset, d.Time})
+		s.ids, s.documents, s.bytes = append(s.ids, d.ID), append(s.documents, text), s.bytes+len(text)
+	}
+	if s.bytes < pendingBytes {
+		return nil
+	}
+	return s.Sync()
+}
+
+// Kept reports whether a record has been given to Keep since the last Settle.
+func (s *Store) Kept(id string) bool { return s.kept[id] }
+
+// Sync implements pipeline.Dirty. After a failure the records are still pending.
+func (s *Store) Sync() error {
+	if len(s.ids) == 0 {
+		return nil
+	}
+	if err := briefly(func(ctx context.Context) error { return s.place.Put(ctx, s.ids, s.documents) }); err != nil {
+		return err
+	}
+	s.ids, s.documents, s.bytes = nil, nil, 0
+	return nil
+}
+
+// Pass implements pipeline.Settler.
+func (s *Store) Pass(batch *change.Batch) error {
+	if s.held == nil {
+		if err := briefly(s.Load); err != nil {
+			return err
 		}
-		s.count++
-		pending.Go(func() error { return write(path, r) })
+	}
+	last, known := s.last[batch.Stream]
+	for i := 0; known && i < len(batch.Changes) && batch.Changes[i].Offset <= last; i++ {
+		for _, id := range s.at[position{batch.Stream, batch.Changes[i].Offset, batch.Changes[i].Time}] {
+			s.passed[id] = true
+		}
 	}
 	return nil
 }
 
-// identity is the same each time that the source gives the record.
-func (r record) identity() [sha256.Size]byte {
-	r.Format, r.Reason, r.Schema = 0, "", &change.Schema{Table: r.Schema.Table}
-	if r.Op == change.Copy.String() { // a second copy reads it at another position
-		r.Stream, r.Offset, r.Time = "", 0, 0
-	}
-	text, _ := json.Marshal(r) // plain structs always encode
-	return sha256.Sum256(text)
-}
-
-func (s *Store) recount() error {
-	entries, err := os.ReadDir(s.folder)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	s.count = 0
-	for _, entry := range entries {
-		if filepath.Ext(entry.Name()) == ".json" {
-			s.count++
+// Settle implements pipeline.Settler.
+func (s *Store) Settle() error {
+	written := slices.DeleteFunc(slices.Collect(maps.Keys(s.passed)), s.Kept)
+	if len(written) > 0 {
+		if err := briefly(func(ctx context.Context) error { return s.Remove(ctx, written) }); err != nil {
+			return err
 		}
 	}
+	clear(s.passed)
+	clear(s.kept)
 	return nil
 }
 
-func write(path string, r record) error {
-	file, err := durable.Create(path, 0o600)
-	if err != nil {
+// Remove drops records for good.
+func (s *Store) Remove(ctx context.Context, ids []string) error {
+	if len(ids) == 0 {
+		return nil
+	}
+	if err := s.place.Remove(ctx, ids); err != nil {
 		return err
 	}
-	defer file.Close()
-	if err := json.NewEncoder(file).Encode(r); err != nil {
-		return err
+	for _, id := range ids {
+		delete(s.held, id)
 	}
-	return file.Publish(false)
+	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"runtime"
+	"slices"
 	"sync"
 
 	"golang.org/x/sync/semaphore"
@@ -34,6 +35,15 @@ type job struct {
 	bytes int64
 	ready chan struct{}
 	err   error
+	// read holds the changes as the source gave them, if they may be set aside.
+	read []change.Change
+}
+
+func (j *job) remember() {
+	for i := range j.batch.Changes {
+		j.batch.Changes[i].Origin = int32(i)
+	}
+	j.read = slices.Clone(j.batch.Changes)
 }
 
 // queue carries jobs from the source to the workers and, in order, to the writer.
@@ -70,21 +80,28 @@ func (q *queue) done(j *job) {
 // attempt runs from the sink's committed state to the first error. reading ends
 // the source; the writer then goes on until the queue is empty.
 func (p *Pipeline) attempt(reading, writing context.Context, claim *sink.Claim, options Options) error {
-	chain, err := transform.New(p.Transforms)
-	if err != nil {
-		return err
-	}
 	session, state, err := p.Sink.Open(writing, *claim)
 	if err != nil {
 		return err
 	}
 	defer session.Close()
 	claim.Epoch = state.Epoch
+	chain, learned, err := p.chainAt(state.Entries)
+	if err != nil {
+		return err
+	}
 	router, err := route.New(p.Rules, options.OnEdit, chain, state.Entries, session, p.Log)
 	if err != nil {
 		return err
 	}
 	w := &writer{session: router, dirty: p.Dirty, meter: &p.Meter, marks: checkpoint.Entries{}}
+	if chain.Learns() {
+		w.learned = learned.Update(state.Entries)
+	}
+	w.member, _ = p.Source.(source.Member)
+	if _, isLog := p.Source.(source.Log); isLog {
+		w.settler, _ = p.Dirty.(Settler)
+	}
 	if state.Entries[checkpoint.StopKey] != "" {
 		w.marks[checkpoint.StopKey] = ""
 	}
@@ -99,7 +116,10 @@ func (p *Pipeline) attempt(reading, writing context.Context, claim *sink.Claim, 
 	running.Go(func() {
 		defer close(q.ordered)
 		defer close(q.raw)
-		request := source.Request{From: maps.Clone(state.Entries), UntilCaughtUp: options.UntilCaughtUp, Conceals: concealedKeys(chain)}
+		request := source.Request{
+			From: maps.Clone(state.Entries), UntilCaughtUp: options.UntilCaughtUp, Conceals: concealedKeys(chain),
+			AcceptLoss: options.AcceptLoss, WasEmpty: options.wasEmpty,
+		}
 		err := p.Source.Read(reading, request, func(batch *change.Batch) error { return q.push(reading, batch) })
 		if reading.Err() == nil {
 			readErr = err
@@ -108,6 +128,9 @@ func (p *Pipeline) attempt(reading, writing context.Context, claim *sink.Claim, 
 	for range runtime.GOMAXPROCS(0) {
 		running.Go(func() {
 			for j := range q.raw {
+				if p.Dirty != nil {
+					j.remember()
+				}
 				if j.batch.DDL == nil {
 					j.err = chain.Apply(j.batch)
 				}

@@ -40,13 +40,18 @@ func (m *Meter) Stats() Stats {
 	return stats
 }
 
-func (m *Meter) written(batch *change.Batch) {
+func (m *Meter) rejected(records int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.stats.Written += int64(len(batch.Changes))
-	m.stats.Rejected += int64(len(batch.Rejected))
-	m.oldest, m.stats.Backlog = batch.Progress.Lag, batch.Progress.Backlog
-	progress := batch.Progress.Copy
+	m.stats.Rejected += int64(records)
+}
+
+func (m *Meter) written(rows int, source change.Progress) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.stats.Written += int64(rows)
+	m.oldest, m.stats.Backlog = source.Lag, source.Backlog
+	progress := source.Copy
 	if progress == nil {
 		return
 	}

@@ -10,7 +10,9 @@ package pipeline
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"millrace/checkpoint"
@@ -29,11 +31,21 @@ type Pipeline struct {
 	Transforms []transform.Spec
 	Rules      route.Config
 	Sink       sink.Sink
-	// Dirty, if set, takes the records that processors reject. Without it the
-	// first such record stops the pipeline.
+	// Key names the output fields that identify a row of a topic. Versioned says
+	// that the sink chooses among a key's rows by a version.
+	Key       []string
+	Versioned bool
+	// Table, if set, is the sink's name for the one target.
+	Table change.TableName
+	// Dirty, if set, takes the records that processors or the sink reject.
+	// Without it the first such record stops the pipeline.
 	Dirty Dirty
 	Log   *slog.Logger
 	Meter Meter
+
+	processors *transform.Chain
+	// found holds fields that records have shown, and that may not be stored yet.
+	found transform.Learned
 }
 
 // Dirty sets rejected records aside.
@@ -44,12 +56,25 @@ type Dirty interface {
 	Sync() error
 }
 
+// Settler is a Dirty that drops a record once it has been read again and written,
+// as after a correction of the file, so that a replay does not write it twice.
+type Settler interface {
+	// Pass notes the changes that came through the processors.
+	Pass(batch *change.Batch) error
+	// Settle follows each commit. It drops the records that were passed and not kept.
+	Settle() error
+}
+
 // Options are the choices for one run.
 type Options struct {
 	// UntilCaughtUp ends the run once the source's head is committed.
 	UntilCaughtUp bool
 	// OnEdit says what to do with tables whose output the file has changed.
 	OnEdit route.EditChoice
+	// AcceptLoss goes on past records that the source no longer has.
+	AcceptLoss bool
+
+	wasEmpty bool
 }
 
 const (
@@ -63,6 +88,16 @@ const (
 // ctx does. The end of ctx is no error: what was read is committed first.
 func (p *Pipeline) Run(ctx context.Context, options Options) error {
 	report := p.Check(ctx)
+	for ; ctx.Err() == nil && len(report.Problems) == 0 && slices.Contains(report.Doubts, errNoRecords); report = p.Check(ctx) {
+		if options.UntilCaughtUp {
+			return nil
+		}
+		if !options.wasEmpty {
+			p.Log.Info("waiting for a first record to infer the fields from")
+		}
+		options.wasEmpty = true
+		sleep(ctx, time.Second)
+	}
 	if ctx.Err() != nil {
 		return nil
 	}
@@ -85,13 +120,17 @@ func (p *Pipeline) Run(ctx context.Context, options Options) error {
 	})()
 
 	claim := sink.Claim{AcceptChange: options.OnEdit != route.StopOnEdit}
+	if member, ok := p.Source.(source.Member); ok {
+		claim.Shared = member.Shared()
+		defer member.Leave()
+	}
 	for delay := firstRetry; ; {
 		started := time.Now()
 		err := p.attempt(ctx, writing, &claim, options)
 		switch {
 		case err == nil:
 			return nil
-		case errors.Is(err, route.ErrRecopy) || errors.Is(err, checkpoint.ErrStale):
+		case p.learn(err) || errors.Is(err, source.ErrRestart) || errors.Is(err, route.ErrRecopy) || errors.Is(err, checkpoint.ErrStale):
 			delay = 0
 		case !fault.IsTransient(err):
 			p.recordStop(writing, claim.Epoch, err)
@@ -104,11 +143,16 @@ func (p *Pipeline) Run(ctx context.Context, options Options) error {
 			}
 			p.Log.Warn("trying again", "after", delay, "error", err)
 		}
-		select {
-		case <-time.After(delay):
-		case <-ctx.Done():
+		if sleep(ctx, delay); ctx.Err() != nil {
 			return nil
 		}
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
 	}
 }
 
@@ -134,14 +178,25 @@ func (p *Pipeline) Check(ctx context.Context) source.Report {
 	report := p.Source.Check(ctx)
 	tables := report.Tables
 	report.Tables = nil
-	chain, err := transform.New(p.Transforms)
 	var problems []error
+	chain, err := p.Chain(ctx)
+	var unsure error
+	if errors.Is(err, errNoRecords) || errors.Is(err, errNoState) {
+		unsure, err = err, nil
+	}
 	switch {
-	case err != nil:
+	case err != nil && len(report.Problems) == 0:
 		problems = []error{err}
-	case len(tables) > 0:
+	case err == nil && len(tables) > 0:
 		if problems = chain.Check(tables); len(problems) == 0 {
 			report.Tables, problems = route.Check(p.Rules, chain, tables)
+		} else if unsure != nil {
+			report.Doubts, problems = append(report.Doubts, unsure), nil
+		}
+	}
+	if place, ok := p.Dirty.(interface{ Load(context.Context) error }); ok && len(report.Problems) == 0 {
+		if err := place.Load(ctx); err != nil {
+			problems = append(problems, fmt.Errorf("dirty: %w", err))
 		}
 	}
 	report.Problems = append(append(report.Problems, problems...), p.Sink.Check(ctx, report.Tables)...)

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -9,7 +10,8 @@ import (
 	"millrace/checkpoint"
 	"millrace/internal/change"
 	"millrace/internal/fault"
-	"millrace/sink"
+	"millrace/internal/route"
+	"millrace/source"
 )
 
 // idleCommit is how often a pipeline without rows stores its position, which also
@@ -18,9 +20,14 @@ const idleCommit = time.Second
 
 // writer feeds a session and decides when it commits.
 type writer struct {
-	session sink.Session
-	dirty   Dirty
+	session *route.Router
 	meter   *Meter
+	// These may be nil.
+	dirty   Dirty
+	settler Settler
+	member  source.Member
+	// learned is the update that stores new fields, if the processors learn any.
+	learned checkpoint.Entries
 
 	marks   checkpoint.Entries // not yet committed
 	rows    int                // written since the last commit
@@ -41,9 +48,9 @@ func (w *writer) drain(ctx context.Context, q *queue) error {
 				return w.commit(ctx)
 			}
 			if <-j.ready; j.err != nil {
-				return j.err
+				return cmp.Or(w.commit(ctx), j.err)
 			}
-			if err := w.write(ctx, j.batch); err != nil {
+			if err := w.write(ctx, j); err != nil {
 				return err
 			}
 			q.done(j)
@@ -76,49 +83,84 @@ func (w *writer) wait(moreWaiting bool) time.Duration {
 	return idleCommit - time.Since(w.since)
 }
 
-func (w *writer) write(ctx context.Context, batch *change.Batch) error {
+func (w *writer) write(ctx context.Context, j *job) error {
+	batch := j.batch
 	if batch.DDL != nil {
-		if w.rows > 0 || len(w.marks) > 0 {
-			if err := w.commit(ctx); err != nil {
-				return err
-			}
-		}
-		w.meter.written(batch)
-		return w.session.Alter(ctx, batch.DDL, batch.Marks)
+		return w.alter(ctx, batch)
 	}
-	if len(batch.Rejected) > 0 {
-		if err := w.reject(ctx, batch); err != nil {
+	if refusal := w.setAside(batch); refusal != nil {
+		return cmp.Or(w.commit(ctx), refusal) // what came before the batch
+	}
+	if w.settler != nil {
+		if err := w.settler.Pass(batch); err != nil {
 			return err
 		}
 	}
-	if w.rows == 0 && len(batch.Changes) > 0 {
+	rows := len(batch.Changes)
+	if w.rows == 0 && rows > 0 {
 		w.since = time.Now()
 	}
-	w.rows += len(batch.Changes)
-	w.partial = batch.Partial
-	maps.Copy(w.marks, batch.Marks)
-	w.meter.written(batch)
-	return w.session.Write(ctx, batch)
-}
-
-// reject sets a batch's bad records aside, or else commits what came before them.
-func (w *writer) reject(ctx context.Context, batch *change.Batch) error {
-	var refusal error
-	if w.dirty != nil {
-		refusal = w.dirty.Keep(batch)
-	} else {
-		first := batch.Rejected[0]
-		refusal = fault.Fix(fmt.Errorf("the record of %s at %s, offset %d, cannot be processed: %w",
-			first.Change.Schema.Table, batch.Stream, first.Change.Offset, first.Reason),
-			"correct the processor, or add a `dirty` section to set such records aside; the next run resumes before this record")
-	}
-	if refusal == nil {
-		return nil
-	}
-	if err := w.commit(ctx); err != nil {
+	if err := w.session.Write(ctx, batch); err != nil {
 		return err
 	}
-	return refusal
+	for i := range batch.Rejected { // by the sink, in the target's terms
+		if c := &batch.Rejected[i].Change; j.read != nil {
+			part := c.Part
+			*c = j.read[c.Origin]
+			c.Part = part
+		}
+	}
+	rows = max(rows-len(batch.Rejected), 0)
+	if refusal := w.setAside(batch); refusal != nil {
+		return refusal // no commit: the sink holds a part of the batch
+	}
+	w.rows += rows
+	w.partial = batch.Partial
+	maps.Copy(w.marks, batch.Marks)
+	w.meter.written(rows, batch.Progress)
+	return nil
+}
+
+func (w *writer) alter(ctx context.Context, batch *change.Batch) error {
+	if w.rows > 0 || len(w.marks) > 0 {
+		if err := w.commit(ctx); err != nil {
+			return err
+		}
+	}
+	// The fields are stored first, so that no target has a column which they lack.
+	for key, entry := range w.learned {
+		batch.Mark(key, entry)
+	}
+	clear(w.learned)
+	w.meter.written(0, batch.Progress)
+	if err := w.session.Alter(ctx, batch.DDL, batch.Marks); err != nil {
+		return err
+	}
+	if w.member != nil {
+		w.member.Committed(batch.Marks)
+	}
+	if w.learned == nil {
+		return nil
+	}
+	return w.session.Grow(ctx, batch.DDL)
+}
+
+// setAside takes the bad records out of a batch, or says why the pipeline stops.
+func (w *writer) setAside(batch *change.Batch) error {
+	if len(batch.Rejected) == 0 {
+		return nil
+	}
+	if first := batch.Rejected[0]; w.dirty == nil {
+		return fault.Fix(fmt.Errorf("the record of %s at %s, offset %d, cannot be processed: %w",
+			first.Change.Schema.Table, batch.Stream, first.Change.Offset, first.Reason),
+			"remove the cause, or add a `dirty` section to set such records aside; the next run resumes before this record")
+	}
+	if err := w.dirty.Keep(batch); err != nil {
+		return err
+	}
+	w.meter.rejected(len(batch.Rejected))
+	batch.Rejected = nil
+	return nil
 }
 
 // commit does nothing inside a source transaction.
@@ -134,7 +176,12 @@ func (w *writer) commit(ctx context.Context) error {
 	if err := w.session.Commit(ctx, w.marks); err != nil {
 		return err
 	}
-	w.meter.committed(w.rows)
+	if w.meter.committed(w.rows); w.member != nil {
+		w.member.Committed(w.marks)
+	}
 	w.marks, w.rows, w.since = checkpoint.Entries{}, 0, time.Now()
+	if w.settler != nil {
+		return w.settler.Settle()
+	}
 	return nil
 }

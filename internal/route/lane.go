@@ -125,7 +125,9 @@ func (r *Router) applyRules(batch *change.Batch, l *lane, c *change.Change) {
 		return
 	}
 	add := func(op change.Op, before, after change.Row) {
-		batch.Changes = append(batch.Changes, change.Change{Op: op, Schema: l.schema, Before: before, After: after, Offset: c.Offset, Time: c.Time})
+		batch.Changes = append(batch.Changes, change.Change{
+			Op: op, Part: c.Part, Origin: c.Origin, Schema: l.schema, Before: before, After: after, Offset: c.Offset, Time: c.Time,
+		})
 	}
 	row := func(values change.Row, op change.Op) change.Row {
 		if values == nil {

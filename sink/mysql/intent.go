@@ -65,7 +65,20 @@ func (s *session) Alter(ctx context.Context, statement *change.DDL, update check
 			in.Tables = append(in.Tables, c)
 		}
 	}
-	return s.carryOut(ctx, in, &progress{Rebuilds: checkpoint.Entries{}}, false)
+	locks := s.seen != nil && len(in.Tables) > 0
+	if locks {
+		// If another member has made the change, the next attempt finds it made.
+		if err := s.awaitLock(ctx, s.version.Epoch); err != nil {
+			return err
+		}
+		if err := s.checkSeen(ctx, update); err != nil {
+			return err
+		}
+	}
+	if err := s.carryOut(ctx, in, &progress{Rebuilds: checkpoint.Entries{}}, false); err != nil || !locks {
+		return err
+	}
+	return s.unlock(ctx)
 }
 
 func (s *session) recoverDDL(ctx context.Context, stored checkpoint.Entries) error {

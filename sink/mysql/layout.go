@@ -24,6 +24,7 @@ type layout struct {
 	// decoders are set where the server lacks the character set of the values.
 	decoders []func(dst, src []byte) ([]byte, error)
 
+	version int   // the column that decides among a key's rows, or -1
 	written []int // the columns that the server does not compute
 	// replaces says that a row is deleted and then inserted. With further unique
 	// keys an upsert could hit another row, and values could not swap.
@@ -42,7 +43,7 @@ type layout struct {
 }
 
 func newLayout(d *dialect.Dialect, schema, actual *change.Schema) (*layout, error) {
-	l := &layout{schema: schema, computes: len(actual.SQL.Checks) > 0}
+	l := &layout{schema: schema, version: -1, computes: len(actual.SQL.Checks) > 0}
 	for i, column := range schema.Columns {
 		at := actual.Find(column.Name)
 		if at < 0 {
@@ -68,7 +69,7 @@ func newLayout(d *dialect.Dialect, schema, actual *change.Schema) (*layout, erro
 		l.replaces = l.replaces || len(key) > 0 && unique && !enforces(actual, index, key)
 		l.computes = l.computes || slices.ContainsFunc(index.Parts, func(part change.IndexPart) bool { return part.Expression != "" })
 	}
-	l.inOrder = schema.Retains && slices.ContainsFunc(schema.Key, func(i int) bool {
+	l.inOrder = (schema.Retains || schema.SQL == nil) && slices.ContainsFunc(schema.Key, func(i int) bool {
 		return schema.Columns[i].Type == change.String && !strings.HasPrefix(schema.Columns[i].Name, "_source_")
 	})
 	l.spellStatements(d)

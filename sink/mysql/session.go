@@ -3,6 +3,7 @@ package mysql
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"millrace/checkpoint"
@@ -35,35 +36,55 @@ type session struct {
 	open     bool     // a transaction is
 	script   []byte
 	loaders  []*session
+
+	careful bool // see writeCarefully
+	// seen is the state as a member of a group knows it. It is nil for an exclusive owner.
+	seen checkpoint.Entries
 }
 
-func (s *session) begin(ctx context.Context, held int64) (checkpoint.State, error) {
-	state, err := s.store.claim(ctx, s.server, held)
+func (s *session) begin(ctx context.Context, claim sink.Claim) (state checkpoint.State, err error) {
+	if claim.Shared {
+		state, err = s.join(ctx, claim.Epoch)
+	} else {
+		state, err = s.store.claim(ctx, s.server, claim)
+	}
 	if err != nil {
 		return state, s.explainRights(err, s.store.database)
 	}
 	s.version = state.Version
-	if s.rebuilds, err = loadRebuilds(state.Entries); err != nil || state.Entries[intentKey] == "" {
+	if s.rebuilds, err = loadRebuilds(state.Entries); err == nil && state.Entries[intentKey] != "" {
+		if err = s.recoverDDL(ctx, state.Entries); err == nil {
+			state, err = s.store.load(ctx, s.server, "")
+		}
+	}
+	if err != nil || !claim.Shared {
 		return state, err
 	}
-	if err := s.recoverDDL(ctx, state.Entries); err != nil {
-		return state, err
-	}
-	return s.store.load(ctx, s.server, "")
+	s.seen = maps.Clone(state.Entries)
+	return state, s.unlock(ctx)
 }
 
 // Write implements sink.Session.
 func (s *session) Write(ctx context.Context, batch *change.Batch) error {
+	if s.careful {
+		return s.writeCarefully(ctx, batch, batch.Changes)
+	}
+	return s.write(ctx, batch, batch.Changes)
+}
+
+func (s *session) write(ctx context.Context, batch *change.Batch, changes []change.Change) error {
 	var t *table
-	for i := range batch.Changes {
-		c := &batch.Changes[i]
+	for i := range changes {
+		c := &changes[i]
 		if t == nil || t.layout.schema != c.Schema {
 			var err error
 			if t, err = s.tableFor(ctx, c.Schema); err != nil {
 				return err
 			}
 		}
-		if err := s.add(ctx, t, c); err != nil {
+		if at := t.layout.version; at >= 0 && c.Op != change.Cascade && c.After != nil && c.After[at].IsNull() {
+			batch.Rejected = append(batch.Rejected, change.Rejected{Change: *c, Reason: errNoVersion})
+		} else if err := s.add(ctx, t, c); err != nil {
 			return err
 		}
 		if s.buffered >= bufferBytes {
@@ -85,7 +106,10 @@ func (s *session) Commit(ctx context.Context, update checkpoint.Entries) error {
 	if err := s.flush(ctx); err != nil {
 		return err
 	}
-	if !s.open && len(update) == 0 {
+	if s.careful = s.careful && s.suspicion.holds(); !s.open && len(update) == 0 {
+		if s.seen != nil {
+			return s.checkSeen(ctx, update)
+		}
 		stored, err := s.store.version(ctx, s.server, "")
 		if err != nil {
 			return err
@@ -94,6 +118,11 @@ func (s *session) Commit(ctx context.Context, update checkpoint.Entries) error {
 	}
 	if err := s.ensureOpen(ctx); err != nil {
 		return err
+	}
+	if s.seen != nil {
+		if err := s.lockVersion(ctx, update); err != nil {
+			return err
+		}
 	}
 	if err := s.store.commit(ctx, s.server, s.version, s.version.Next(), update); err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"slices"
 	"strconv"
+	"strings"
 
 	"millrace/checkpoint"
 	"millrace/ddl/render"
@@ -27,6 +28,23 @@ type Config struct {
 	StateSchema string `yaml:"state_schema"`
 	// Existing says what to do with a new target table that already holds rows.
 	Existing string `yaml:"existing" choices:"refuse,keep,truncate"`
+
+	// These are for a topic: its table, the fields to upsert by, and the one whose
+	// greater value wins among the records of a key.
+	Table      string   `yaml:"table"`
+	PrimaryKey []string `yaml:"primary_key"`
+	Version    string   `yaml:"version"`
+}
+
+// Validate checks the settings against each other.
+func (c *Config) Validate() error {
+	switch name := change.ParseTableName(c.Table); {
+	case c.Table != "" && (name.Database == "" || name.Name == "" || strings.Contains(c.Table, "*")):
+		return fault.Fix(fmt.Errorf("`table` is %q", c.Table), "name it like analytics.events")
+	case c.Version != "" && len(c.PrimaryKey) == 0:
+		return fault.Fix(errors.New("`version` chooses among the records of one key"), "add `primary_key`")
+	}
+	return nil
 }
 
 // The choices for Existing, besides refusal.
@@ -40,6 +58,8 @@ type Sink struct {
 	config Config
 	store  store
 	log    *slog.Logger
+
+	suspicion suspicion
 }
 
 // New returns the sink of the named pipeline.
@@ -47,7 +67,7 @@ func New(pipeline string, config Config, log *slog.Logger) *Sink {
 	if config.StateSchema == "" {
 		config.StateSchema = "_millrace"
 	}
-	return &Sink{config, store{config.StateSchema, pipeline}, log}
+	return &Sink{config: config, store: store{config.StateSchema, pipeline}, log: log}
 }
 
 // server is a connection, set up to store every value as it is.
@@ -92,8 +112,8 @@ func (s *Sink) Open(ctx context.Context, claim sink.Claim) (sink.Session, checkp
 	if err != nil {
 		return nil, checkpoint.State{}, err
 	}
-	session := &session{Sink: s, server: to, tables: map[change.TableName]*table{}}
-	state, err := session.begin(ctx, claim.Epoch)
+	session := &session{Sink: s, server: to, tables: map[change.TableName]*table{}, careful: s.suspicion.holds()}
+	state, err := session.begin(ctx, claim)
 	if err != nil {
 		session.Close()
 		return nil, state, err
@@ -136,7 +156,11 @@ func (s *Sink) Check(ctx context.Context, tables []*change.Schema) []error {
 	databases := map[string]bool{}
 	for _, table := range append([]*change.Schema{{Table: s.store.ownerTable()}}, tables...) {
 		if table.Table.Database == "" {
-			return append(problems, fault.Fix(fmt.Errorf("%s has no database to go to", table.Table), `add a route: {from: %q, to: "database.table"}`, table.Table.Name))
+			return append(problems, fault.Fix(fmt.Errorf("%s has no database to go to", table.Table), "set the sink's `table`, such as analytics.events"))
+		}
+		if len(table.Columns) > 0 {
+			_, err := s.config.versionColumn(table)
+			problems = append(problems, err)
 		}
 		if !databases[table.Table.Database] {
 			databases[table.Table.Database] = true

@@ -138,8 +138,8 @@ func (s *session) addLarge(ctx context.Context, t *table, c *change.Change) erro
 				size = len(l.appendValue(nil, i, value))
 			}
 			if size > s.maxPacket {
-				return fault.Fix(fmt.Errorf("a value of %s.%s takes %d bytes, and %s accepts %d", l.schema.Table, l.schema.Columns[i].Name, size, s.Name, s.maxPacket),
-					"raise max_allowed_packet on the sink")
+				return s.blameRow(fault.Fix(fmt.Errorf("a value of %s.%s takes %d bytes, and %s accepts %d", l.schema.Table, l.schema.Columns[i].Name, size, s.Name, s.maxPacket),
+					"raise max_allowed_packet on the sink"))
 			}
 			if fragile || len(data) <= piece/len(row) || slices.Contains(l.schema.Key, i) {
 				continue
@@ -205,7 +205,7 @@ func (s *session) judgeWarnings(ctx context.Context, t *table, emptyEnums int) e
 		case about >= 0 && t.layout.stored[t.layout.written[about]].SQL.Type == "enum" && emptyEnums > 0:
 			emptyEnums--
 		default:
-			return misfit(t, s.Name, "warning "+code, message)
+			return s.blameRow(misfit(t, s.Name, "warning "+code, message))
 		}
 	}
 	return nil
@@ -225,10 +225,13 @@ func (s *session) refusal(t *table, err error) error {
 	case mysql.ER_NO_SUCH_TABLE, mysql.ER_BAD_FIELD_ERROR:
 		return fault.Fix(err, "undo what was changed on the target, or run `millrace recopy` on its source table")
 	}
-	return misfit(t, s.Name, "error "+strconv.Itoa(int(server.Code)), server.Message)
+	if err = misfit(t, s.Name, "error "+strconv.Itoa(int(server.Code)), server.Message); isAboutRow(server) {
+		return s.blameRow(err)
+	}
+	return err
 }
 
 func misfit(t *table, server, code, message string) error {
 	return fault.Fix(fmt.Errorf("%s cannot store a row of %s as it is: %s: %s", server, t.layout.schema.Table, code, mysqlconn.Redact(message)),
-		"alter the target table so that it takes the source's rows, or run `millrace recopy` on its source table; nothing was committed")
+		"alter the target table so that it takes the source's rows, or run `millrace recopy` on its source table")
 }

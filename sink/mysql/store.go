@@ -16,6 +16,7 @@ import (
 	"millrace/internal/dialect"
 	"millrace/internal/fault"
 	"millrace/internal/mysqlconn"
+	"millrace/sink"
 )
 
 // store keeps one pipeline's checkpoint in two tables: a row with its version, and
@@ -69,8 +70,12 @@ func (s store) load(ctx context.Context, to *server, locking string) (state chec
 	if state.Version, err = s.version(ctx, to, locking); err != nil || state.Epoch == 0 {
 		return state, err
 	}
-	state.Entries, err = to.Pairs(ctx, "SELECT name, value FROM "+dialect.Table(s.entryTable())+s.where())
+	state.Entries, err = s.entries(ctx, to, "")
 	return state, err
+}
+
+func (s store) entries(ctx context.Context, to *server, locking string) (checkpoint.Entries, error) {
+	return to.Pairs(ctx, "SELECT name, value FROM "+dialect.Table(s.entryTable())+s.where()+locking)
 }
 
 func (s store) create(ctx context.Context, to *server) error {
@@ -90,7 +95,8 @@ func (s store) create(ctx context.Context, to *server) error {
 // The owner's session holds a named lock for as long as it lives. A successor ends
 // that session, which may be frozen inside a transaction or still running a DDL,
 // and goes on only once the server has released the lock.
-func (s store) claim(ctx context.Context, to *server, held int64) (checkpoint.State, error) {
+func (s store) claim(ctx context.Context, to *server, claim sink.Claim) (checkpoint.State, error) {
+	held := claim.Epoch
 	for locked := false; !locked; {
 		version, err := s.version(ctx, to, "")
 		if err == nil {
@@ -119,10 +125,17 @@ func (s store) claim(ctx context.Context, to *server, held int64) (checkpoint.St
 		return state, err
 	}
 	stored := state.Version
+	if claim.Shared && isShared(state) { // another member was first
+		return state, to.Exec(ctx, "COMMIT")
+	}
 	if state.Version, err = stored.Claim(held); err != nil {
 		return state, err
 	}
-	return state, s.commit(ctx, to, stored, state.Version, nil)
+	update := checkpoint.Entries{}
+	if claim.Shared {
+		update[sharedKey] = strconv.FormatInt(state.Epoch, 10)
+	}
+	return state, s.commit(ctx, to, stored, state.Version, update)
 }
 
 // endHolder ends the session that holds a named lock, if one does.

@@ -40,12 +40,13 @@ type pendingRow struct {
 	match, tuple span
 	// warnings counts those that the tuple rightly causes.
 	warnings int32
+	version  change.Value // of the tuple, in a versioned table
 	// copied marks a row of a copy, for whose key no other change was pending.
 	copied bool
 }
 
 // pendingOverhead is about what a pendingRow costs besides its text.
-const pendingOverhead = 120
+const pendingOverhead = 136
 
 // tableFor returns the table that a schema's rows go to, set up for that schema.
 func (s *session) tableFor(ctx context.Context, schema *change.Schema) (*table, error) {
@@ -76,6 +77,9 @@ func (s *session) tableFor(ctx context.Context, schema *change.Schema) (*table, 
 	}
 	if t.layout = t.layouts[schema]; t.layout == nil {
 		layout, err := newLayout(s.dialect, schema, t.actual)
+		if err == nil {
+			err = layout.setVersion(s.dialect, &s.config)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -91,6 +95,11 @@ func (s *session) tableFor(ctx context.Context, schema *change.Schema) (*table, 
 func (s *session) add(ctx context.Context, t *table, c *change.Change) error {
 	if c.Op == change.Cascade {
 		return s.cascade(ctx, t, c)
+	}
+	if t.layout.version >= 0 {
+		if err := s.makeRoom(ctx, t, c); err != nil {
+			return err
+		}
 	}
 	if size := max(textBytes(c.Before), textBytes(c.After)); size > s.maxPacket/8 || size > bufferBytes/8 {
 		return s.addLarge(ctx, t, c)
@@ -116,12 +125,17 @@ func (s *session) enqueue(t *table, before, after change.Row) {
 	}
 	l, start, count := t.layout, len(s.buffer), len(t.rows)
 	key := l.schema.Key
-	if before != nil && (len(key) == 0 || after == nil || slices.ContainsFunc(key, func(i int) bool { return !before[i].Equal(after[i]) })) {
+	removes := before != nil && (len(key) == 0 || after == nil || slices.ContainsFunc(key, func(i int) bool { return !before[i].Equal(after[i]) }))
+	if removes && l.version >= 0 {
+		s.deleteVersion(t, before, before[l.version])
+	} else if removes {
 		row := s.slot(t, before)
 		row.tuple, row.warnings = span{}, 0
 		s.setMatch(l, row, before)
 	}
-	if after != nil {
+	if after != nil && l.version >= 0 {
+		s.upsertVersion(t, after)
+	} else if after != nil {
 		row := s.slot(t, after)
 		// Where nothing but the key is unique, the upsert makes a delete needless.
 		if row.match = (span{}); l.replaces {

@@ -12,13 +12,18 @@ import (
 
 	kafkago "github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/protocol"
+	"github.com/segmentio/kafka-go/sasl"
+	"github.com/segmentio/kafka-go/sasl/plain"
+	"github.com/segmentio/kafka-go/sasl/scram"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"millrace/internal/fault"
+	"millrace/internal/tlsconfig"
 )
 
 const (
+	clientID       = "millrace"
 	anyBroker      = -1
 	requestTimeout = 30 * time.Second
 	// maxResponseBytes is above any batch that a broker is likely to accept.
@@ -36,13 +41,54 @@ type client struct {
 	versions  map[int16]int16
 }
 
-func dial(ctx context.Context, config *Config) (*client, error) {
-	secure, err := config.TLS.Load("") // the transport names each broker
-	if err != nil {
+// Connection says how to reach the brokers.
+type Connection struct {
+	Brokers []string          `yaml:"brokers,required"`
+	TLS     *tlsconfig.Config `yaml:"tls"`
+	SASL    *SASL             `yaml:"sasl"`
+}
+
+// SASL is how to log in.
+type SASL struct {
+	Mechanism string `yaml:"mechanism,required"`
+	User      string `yaml:"user,required"`
+	Password  string `yaml:"password,required"`
+}
+
+// Validate checks that the mechanism is known.
+func (s *SASL) Validate() error {
+	_, err := s.mechanism()
+	return err
+}
+
+func (s *SASL) mechanism() (sasl.Mechanism, error) {
+	if s == nil {
+		return nil, nil
+	}
+	name := strings.ToLower(s.Mechanism)
+	if name == "plain" {
+		return plain.Mechanism{Username: s.User, Password: s.Password}, nil
+	}
+	algorithm := map[string]scram.Algorithm{"scram-sha-256": scram.SHA256, "scram-sha-512": scram.SHA512}[name]
+	if algorithm == nil {
+		return nil, fault.Fix(fmt.Errorf("unknown mechanism %q", s.Mechanism), "write plain, scram-sha-256 or scram-sha-512")
+	}
+	mechanism, err := scram.Mechanism(algorithm, s.User, s.Password)
+	if err != nil { // its text holds the password
+		return nil, fault.Fix(errors.New("the user or the password has a character that SCRAM forbids"), "remove line breaks and other control characters")
+	}
+	return mechanism, nil
+}
+
+// dial connects. The topics are those whose metadata the transport keeps, or nil for all.
+func (to *Connection) dial(ctx context.Context, topics []string) (*client, error) {
+	secure, tlsErr := to.TLS.Load("") // the transport names each broker
+	login, saslErr := to.SASL.mechanism()
+	if err := errors.Join(tlsErr, saslErr); err != nil {
 		return nil, err
 	}
-	transport := &kafkago.Transport{ClientID: "millrace", TLS: secure, MetadataTopics: []string{config.Topic}}
-	c := &client{transport, config.Brokers, map[int16]int16{}}
+	transport := &kafkago.Transport{ClientID: clientID, TLS: secure, SASL: login, MetadataTopics: topics}
+	c := &client{transport, to.Brokers, map[int16]int16{}}
 	response, err := send[*kmsg.ApiVersionsResponse](ctx, c, anyBroker, kmsg.NewPtrApiVersionsRequest())
 	if err != nil {
 		c.close()
@@ -76,7 +122,10 @@ func send[R kmsg.Response](ctx context.Context, c *client, broker int32, request
 		if errors.As(err, new(*tls.CertificateVerificationError)) {
 			return none, fault.Fix(err, "set `tls.ca` to the authority that signed the brokers' certificates")
 		}
-		return none, fault.Transient(fault.Fix(err, "check `brokers` and `tls`, and that the brokers are running"))
+		if errors.Is(err, kafkago.SASLAuthenticationFailed) || errors.Is(err, kafkago.UnsupportedSASLMechanism) {
+			return none, fault.Fix(err, "check `sasl.user`, `sasl.password` and `sasl.mechanism`")
+		}
+		return none, fault.Transient(fault.Fix(err, "check `brokers`, `tls` and `sasl`, and that the brokers are running"))
 	}
 	response, _ := x.response.(R)
 	return response, nil
@@ -96,7 +145,7 @@ func (x *exchange) Broker(protocol.Cluster) (protocol.Broker, error) {
 	return protocol.Broker{ID: x.broker}, nil
 }
 
-var formatter = kmsg.NewRequestFormatter(kmsg.FormatterClientID("millrace"))
+var formatter = kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID))
 
 func (x *exchange) RawExchange(conn io.ReadWriter) (protocol.Message, error) {
 	if _, err := conn.Write(formatter.AppendRequest(nil, x.request, 0)); err != nil {

@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -15,6 +13,7 @@ import (
 
 	"millrace/internal/change"
 	"millrace/internal/fault"
+	"millrace/source"
 )
 
 const (
@@ -36,19 +35,23 @@ type fetched struct {
 // follow keeps one fetch in flight to each leader, so that an idle broker never
 // holds up a busy one. Answers are decoded and emitted one at a time.
 func (r *reader) follow(ctx context.Context) error {
-	answers := make(chan fetched)
+	answers, idle := make(chan fetched), time.NewTicker(refreshEvery)
+	defer idle.Stop()
 	for rotation := 0; ; rotation++ {
 		if time.Since(r.refreshed) > refreshEvery {
 			if err := r.refresh(ctx); err != nil {
 				return err
 			}
 		}
-		if !r.startFetches(ctx, rotation, answers) {
+		if !r.startFetches(ctx, rotation, answers) && r.request.UntilCaughtUp {
 			return nil
 		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
+		case <-r.revoked:
+			return source.ErrRestart
+		case <-idle.C: // a member may have no partition
 		case answer := <-answers:
 			if err := cmp.Or(ctx.Err(), answer.err); err != nil {
 				return err
@@ -64,7 +67,7 @@ func (r *reader) follow(ctx context.Context) error {
 // partition its turn at the front, where the broker fills the response first.
 func (r *reader) startFetches(ctx context.Context, rotation int, answers chan<- fetched) bool {
 	byLeader, busy := map[int32][]*partition{}, map[int32]bool{}
-	for _, p := range r.partitions {
+	for _, p := range r.own {
 		if p.fetching {
 			busy[p.leader] = true
 		} else if p.next < p.end || p.next > p.stable { // the broker judges a checkpoint beyond the end
@@ -89,21 +92,25 @@ func (r *reader) startFetches(ctx context.Context, rotation int, answers chan<- 
 }
 
 func (r *reader) fetchRequest(partitions []*partition) *kmsg.FetchRequest {
-	topic := kmsg.FetchRequestTopic{Topic: r.topic.Name, TopicID: r.topicID}
-	for _, p := range partitions {
+	var topics []kmsg.FetchRequestTopic
+	for i, p := range partitions {
+		if i == 0 || p.topic != partitions[i-1].topic {
+			topics = append(topics, kmsg.FetchRequestTopic{Topic: p.topic.name, TopicID: p.topic.id})
+		}
+		topic := &topics[len(topics)-1]
 		part := kmsg.NewFetchRequestTopicPartition()
 		part.Partition, part.FetchOffset, part.PartitionMaxBytes = p.id, p.next, partitionBytes
 		topic.Partitions, p.fetching = append(topic.Partitions, part), true
 	}
 	request := kmsg.NewPtrFetchRequest()
 	request.MaxWaitMillis, request.MinBytes, request.MaxBytes = int32(fetchWait.Milliseconds()), 1, fetchBytes
-	request.IsolationLevel, request.SessionEpoch, request.Topics = readCommitted, -1, []kmsg.FetchRequestTopic{topic}
+	request.IsolationLevel, request.SessionEpoch, request.Topics = readCommitted, -1, topics
 	return request
 }
 
 func (r *reader) receive(ctx context.Context, answer fetched) error {
 	if err := kerr.ErrorForCode(answer.response.ErrorCode); err != nil {
-		return refusal("topic "+r.topic.Name, err)
+		return refusal(answer.partitions[0].stream, err)
 	}
 	for _, p := range answer.partitions {
 		p.fetching = false
@@ -112,10 +119,16 @@ func (r *reader) receive(ctx context.Context, answer fetched) error {
 	for _, topic := range answer.response.Topics {
 		for i := range topic.Partitions {
 			part := &topic.Partitions[i]
-			p, err := r.partitions[part.Partition], kerr.ErrorForCode(part.ErrorCode)
+			at := slices.IndexFunc(answer.partitions, func(p *partition) bool {
+				return p.id == part.Partition && (p.topic.name == topic.Topic || topic.Topic == "" && p.topic.id == topic.TopicID)
+			})
+			if at < 0 {
+				continue
+			}
+			p, err := answer.partitions[at], kerr.ErrorForCode(part.ErrorCode)
 			switch {
 			case err == nil:
-				err = r.deliver(p, part)
+				err = r.deliver(ctx, p, part)
 			case errors.Is(err, kerr.OffsetOutOfRange):
 				err = r.outOfRange(ctx, p)
 			case kerr.IsRetriable(err) && !errors.Is(err, kerr.CorruptMessage):
@@ -136,9 +149,9 @@ func (r *reader) receive(ctx context.Context, answer fetched) error {
 }
 
 // deliver emits a partition's records, and steps over aborted ones, markers and gaps.
-func (r *reader) deliver(p *partition, part *kmsg.FetchResponseTopicPartition) error {
+func (r *reader) deliver(ctx context.Context, p *partition, part *kmsg.FetchResponseTopicPartition) error {
 	p.stable = part.LastStableOffset
-	if r.bounded {
+	if r.request.UntilCaughtUp {
 		p.stable = max(p.stable, p.next) // the broker has accepted the offset
 	}
 	records, next, err := r.decoder.decode(part, p.next)
@@ -148,7 +161,7 @@ func (r *reader) deliver(p *partition, part *kmsg.FetchResponseTopicPartition) e
 	if next = min(next, p.end); next <= p.next {
 		return nil
 	}
-	batch, tombstones := change.NewBatch(), 0
+	batch := change.NewBatch()
 	for _, record := range records {
 		if record.Offset >= next {
 			break
@@ -159,28 +172,27 @@ func (r *reader) deliver(p *partition, part *kmsg.FetchResponseTopicPartition) e
 			}
 			batch = change.NewBatch()
 		}
-		if p.lastRead = record.Timestamp; record.Value == nil {
-			tombstones++
-		} else {
-			r.add(batch, record)
+		record.Topic, p.lastRead = p.topic.name, record.Timestamp
+		if err := r.records.add(ctx, batch, record); err != nil {
+			return err
 		}
 	}
-	if r.tombstones += tombstones; tombstones > 0 && r.tombstones >= 2*r.logged {
-		r.logged = r.tombstones
-		slog.Info("skipped tombstones, which have no value to append", "topic", r.topic.Name, "so_far", r.tombstones)
+	if skipped := r.records.tombstones; skipped > 0 && skipped >= 2*r.logged {
+		r.logged = skipped
+		r.log.Info("skipped tombstones, which have no value to append", "so_far", skipped)
 	}
 	return r.advance(batch, p, next)
 }
 
 func (r *reader) advance(batch *change.Batch, p *partition, next int64) error {
 	p.next, batch.Stream = next, p.stream
-	batch.Mark(offsetPrefix+p.stream, strconv.FormatInt(next, 10))
+	batch.Mark(p.mark())
 	return r.flush(batch)
 }
 
 func (r *reader) flush(batch *change.Batch) error {
 	progress := &batch.Progress
-	for _, p := range r.partitions {
+	for _, p := range r.own {
 		if p.next < p.stable {
 			progress.Backlog += p.stable - p.next
 			if !p.lastRead.IsZero() && (progress.Lag.IsZero() || p.lastRead.Before(progress.Lag)) {

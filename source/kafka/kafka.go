@@ -1,105 +1,61 @@
-// Package kafka reads the committed records of a topic.
+// Package kafka reads the committed records of topics, as one table.
 package kafka
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"net"
-	"regexp"
+	"log/slog"
 	"slices"
 	"strings"
 	"time"
 
+	"millrace/checkpoint"
 	"millrace/internal/change"
 	"millrace/internal/fault"
-	"millrace/internal/tlsconfig"
 	"millrace/source"
 )
 
-// Config is the `source` section.
-type Config struct {
-	Brokers   []string          `yaml:"brokers,required"`
-	Topic     string            `yaml:"topic,required"`
-	Start     Start             `yaml:"start"`
-	Fields    []Field           `yaml:"fields"`
-	KeyType   string            `yaml:"key_type" choices:"string,bytes"`
-	ValueType string            `yaml:"value_type" choices:"string,bytes"`
-	TLS       *tlsconfig.Config `yaml:"tls"`
-}
-
-var topicName = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
-
-// Validate checks what can be checked without a broker.
-func (c *Config) Validate() error {
-	if len(c.Brokers) == 0 {
-		return fault.Fix(errors.New("`brokers` is empty"), "give at least one, as host:9092")
-	}
-	for _, broker := range c.Brokers {
-		if _, _, err := net.SplitHostPort(broker); err != nil || strings.ContainsAny(broker, ", /") {
-			return fault.Fix(fmt.Errorf("%q is not a broker's address", broker), "write a list such as [one:9092, two:9092]")
-		}
-	}
-	if !topicName.MatchString(c.Topic) {
-		return fault.Fix(fmt.Errorf("%q is not a topic's name", c.Topic), "give one topic, named with letters, digits, dots, dashes and underscores")
-	}
-	for i, field := range c.Fields {
-		if slices.Index(c.Fields, field) != i {
-			return fault.Fix(fmt.Errorf("`fields` lists %s twice", fieldNames[field]), "keep one")
-		}
-	}
-	return nil
-}
-
-// Start is where a pipeline's first run begins. The zero value is the earliest record.
-type Start struct {
-	latest bool
-	at     time.Time
-}
-
-// UnmarshalText reads earliest, latest or a time. One without a zone is in UTC.
-func (s *Start) UnmarshalText(text []byte) error {
-	*s = Start{latest: string(text) == "latest"}
-	if s.latest || string(text) == "earliest" {
-		return nil
-	}
-	for _, layout := range []string{time.RFC3339, time.DateTime, "2006-01-02T15:04:05", "2006-01-02 15:04:05Z07:00", time.DateOnly} {
-		if at, err := time.Parse(layout, string(text)); err == nil {
-			s.at = at
-			return nil
-		}
-	}
-	return fault.Fix(fmt.Errorf("%q is not a starting point", text), "write earliest, latest or a time such as 2026-05-01T08:00:00+08:00")
-}
-
-// Source reads one topic as a keyless table of inserts.
+// Source reads topics as a keyless table.
 type Source struct {
 	config Config
-	schema *change.Schema
+	log    *slog.Logger
+	// schema is that of the records, and raw that of those which cannot be read.
+	schema, raw *change.Schema
+	member      member
+	reviver     *converter
 }
 
 // New returns a source, and connects to nothing yet.
-func New(config Config) *Source {
+func New(config Config, log *slog.Logger) *Source {
 	if len(config.Fields) == 0 {
 		config.Fields = []Field{valueField}
 	}
-	schema := &change.Schema{Table: change.TableName{Name: config.Topic}}
+	s := &Source{config: config, log: log, schema: &change.Schema{Table: config.Table()}, raw: rawSchema(config.Table())}
 	for _, field := range config.Fields {
-		schema.Columns = append(schema.Columns, field.column(&config))
+		s.schema.Columns = append(s.schema.Columns, field.column(&config))
 	}
-	return &Source{config, schema}
+	return s
 }
 
 // Check implements source.Source.
 func (s *Source) Check(ctx context.Context) source.Report {
 	report := source.Report{Tables: []*change.Schema{s.schema}}
+	if s.config.Registry != nil {
+		if err := s.config.Registry.check(ctx); err != nil {
+			report.Problems = append(report.Problems, err)
+		}
+	}
 	r, err := s.connect(ctx)
 	if err != nil {
-		report.Problems = []error{err}
+		report.Problems = append(report.Problems, err)
 		return report
 	}
 	defer r.client.close()
-	if r.topic.ID == "" {
+	if len(r.topics) == 0 {
+		report.Doubts = []error{fault.Fix(fmt.Errorf("no topic matches %q", s.config.Pattern), "`topic_pattern` is a regular expression for the whole name, such as \"events-.*\"")}
+	}
+	if slices.ContainsFunc(r.topics, func(t *topic) bool { return t.identity() == noID }) {
 		report.Notes = []string{"the brokers have no topic IDs, so a recreated topic is noticed only while it is shorter than the checkpoint"}
 	}
 	return report
@@ -114,9 +70,45 @@ func (s *Source) Read(ctx context.Context, request source.Request, emit func(*ch
 		return err
 	}
 	defer r.client.close()
-	r.emit, r.bounded = emit, request.UntilCaughtUp
-	if err := r.resume(ctx, request.From); err != nil {
+	r.emit, r.request = emit, request
+	if s.Shared() && len(r.topics) > 0 {
+		if err := r.takeShare(ctx); err != nil {
+			return err
+		}
+	}
+	if err := r.resume(ctx); err != nil {
 		return err
 	}
 	return r.follow(ctx)
+}
+
+// Preview implements source.Previewer.
+func (s *Source) Preview(from time.Time, _ change.Patterns) source.Source {
+	config := s.config
+	config.Group, config.Start = "", Start{Time: from}
+	preview := New(config, s.log)
+	preview.schema = s.schema
+	return preview
+}
+
+// Position implements source.Positioner.
+func (*Source) Position(stored checkpoint.Entries) (string, error) {
+	var offsets []string
+	for stream, offset := range stored.Under(checkpoint.OffsetPrefix) {
+		offsets = append(offsets, stream+":"+offset)
+	}
+	position := strings.Join(offsets, ",")
+	if move := stored[moveKey]; move != "" {
+		position += ", to be moved to " + move
+	}
+	return position, nil
+}
+
+// Move implements source.Positioner. The next read turns the start into offsets.
+func (*Source) Move(to source.Start) (checkpoint.Entries, error) {
+	start := cmp.Or(to.Position, to.GTID, "latest")
+	if !to.Time.IsZero() {
+		start = to.Time.Format(time.RFC3339Nano)
+	}
+	return checkpoint.Entries{moveKey: start}, new(Start).UnmarshalText([]byte(start))
 }

@@ -2,8 +2,15 @@ package kafka
 
 import (
 	"context"
+	"crypto/tls"
+	"encoding/pem"
 	"errors"
 	"fmt"
+	"log/slog"
+	"maps"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -15,15 +22,17 @@ import (
 
 	"millrace/checkpoint"
 	"millrace/internal/change"
+	"millrace/internal/tlsconfig"
 	"millrace/source"
 )
 
 // fixture is a cluster with the topic "t", and a checkpoint that reads advance.
 type fixture struct {
 	*testing.T
-	cluster *kfake.Cluster
-	config  Config
-	state   checkpoint.Entries
+	cluster    *kfake.Cluster
+	config     Config
+	state      checkpoint.Entries
+	acceptLoss bool
 }
 
 func must[T any](value T, err error) T {
@@ -33,11 +42,11 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func start(t *testing.T) *fixture {
+func start(t *testing.T, options ...kfake.Opt) *fixture {
 	t.Parallel()
-	cluster := must(kfake.NewCluster(kfake.NumBrokers(2), kfake.SeedTopics(2, "t"), kfake.AllowAutoTopicCreation()))
+	cluster := must(kfake.NewCluster(append(options, kfake.NumBrokers(2), kfake.SeedTopics(2, "t"), kfake.AllowAutoTopicCreation())...))
 	t.Cleanup(cluster.Close)
-	return &fixture{t, cluster, Config{Brokers: cluster.ListenAddrs(), Topic: "t"}, checkpoint.Entries{}}
+	return &fixture{t, cluster, Config{Connection: Connection{Brokers: cluster.ListenAddrs()}, Topic: "t"}, checkpoint.Entries{}, false}
 }
 
 func (f *fixture) client(options ...kgo.Opt) *kgo.Client {
@@ -52,25 +61,46 @@ func (f *fixture) produce(c *kgo.Client, records ...*kgo.Record) {
 
 var errSeen = errors.New("seen")
 
+func (f *fixture) source() *Source { return New(f.config, slog.New(slog.DiscardHandler)) }
+
+// spell shows an insert as its row, any other change as before>after, and then the reasons.
+func spell(b *change.Batch) (rows []string) {
+	for _, c := range b.Changes {
+		text := func(row change.Row) string {
+			var cells []string
+			for i, v := range row {
+				cells = append(cells, string(c.Schema.Columns[i].AppendText(nil, v)))
+			}
+			return strings.Join(cells, "|")
+		}
+		if rows = append(rows, text(c.After)); c.Before != nil {
+			rows[len(rows)-1] = text(c.Before) + ">" + text(c.After)
+		}
+	}
+	for _, r := range b.Rejected {
+		reason, _, _ := strings.Cut(r.Reason.Error(), "\n")
+		rows = append(rows, reason)
+	}
+	return rows
+}
+
 // read returns the rows up to the head or, if given, up to a value.
 func (f *fixture) read(until string) (string, error) {
 	ctx, cancel := context.WithTimeout(f.Context(), time.Minute)
 	defer cancel()
 	var rows []string
-	err := New(f.config).Read(ctx, source.Request{From: f.state, UntilCaughtUp: until == ""}, func(b *change.Batch) error {
+	emit := func(b *change.Batch) error {
 		f.state.Apply(b.Marks)
-		for _, c := range b.Changes {
-			var row []byte
-			for i, v := range c.After {
-				row = c.Schema.Columns[i].AppendText(append(row, '|'), v)
-			}
-			rows = append(rows, string(row[1:]))
-		}
+		rows = append(rows, spell(b)...)
 		if slices.Contains(rows, until) {
 			return errSeen
 		}
 		return nil
-	})
+	}
+	err := source.ErrRestart
+	for errors.Is(err, source.ErrRestart) {
+		err = f.source().Read(ctx, source.Request{From: maps.Clone(f.state), UntilCaughtUp: until == "", AcceptLoss: f.acceptLoss}, emit)
+	}
 	return strings.Join(rows, " "), err
 }
 
@@ -123,10 +153,10 @@ func TestFieldsAndStarts(t *testing.T) {
 	at := time.Now().Add(-time.Hour).UTC().Truncate(time.Second)
 	f.produce(f.client(), &kgo.Record{Partition: 1, Value: []byte("old"), Timestamp: at.Add(-time.Minute)})
 	f.produce(f.client(), &kgo.Record{Partition: 1, Key: []byte("k"), Value: []byte{}, Timestamp: at, Headers: []kgo.RecordHeader{{Key: "h", Value: []byte{0xff}}}})
-	f.config.Start, f.config.Fields = Start{at: at}, []Field{keyField, valueField, partitionField, offsetField, timestampField, headersField}
+	f.config.Start, f.config.Fields = Start{Time: at}, []Field{keyField, valueField, partitionField, offsetField, timestampField, headersField}
 	f.expect("k||1|1|" + at.Format(time.DateTime) + `.000|[{"key":"h","base64":"/w=="}]`)
 
-	f.state, f.config.Start, f.config.Fields = checkpoint.Entries{}, Start{latest: true}, nil
+	f.state, f.config.Start, f.config.Fields = checkpoint.Entries{}, Start{Latest: true}, nil
 	f.expect("")
 	f.produce(f.client(), kgo.StringRecord("new"))
 	f.expect("new")
@@ -146,6 +176,9 @@ func TestLosses(t *testing.T) {
 	f.produce(c, kgo.StringRecord("b"), kgo.StringRecord("c"), kgo.StringRecord("d"))
 	must(0, f.cluster.DeleteRecords("t", 0, 3))
 	f.expectError("t/0: offsets 1 to 2 were deleted")
+	f.acceptLoss = true
+	f.expect("d")
+	f.acceptLoss = false
 	f.state["offset/t/0"] = "9"
 	f.expectError("ends before the checkpoint")
 
@@ -156,6 +189,12 @@ func TestLosses(t *testing.T) {
 	f.expectError("does not exist")
 	f.produce(f.client(kgo.AllowAutoTopicCreation()), kgo.StringRecord("e"))
 	f.expectError("deleted and created again")
+	lost := maps.Clone(f.state)
+	f.acceptLoss = true
+	f.expect("e")
+	f.acceptLoss = false
+	f.expect("")
+	f.state = lost
 	f.state[source.RecopyKey(change.TableName{Name: "t"})] = "yes"
 	f.expect("e")
 	f.expect("")
@@ -163,7 +202,7 @@ func TestLosses(t *testing.T) {
 
 func TestNewPartitionAndLeaderWhileReading(t *testing.T) {
 	f := start(t)
-	f.config.Start.latest = true
+	f.config.Start.Latest = true
 	f.expect("")
 	go func() {
 		time.Sleep(fetchWait)
@@ -175,5 +214,83 @@ func TestNewPartitionAndLeaderWhileReading(t *testing.T) {
 	}()
 	if got, err := f.read("late"); got != "late" || !errors.Is(err, errSeen) {
 		t.Fatalf("read %q, %v", got, err)
+	}
+}
+
+func TestSeveralTopics(t *testing.T) {
+	f := start(t)
+	c := f.client(kgo.AllowAutoTopicCreation())
+	f.config.Topic, f.config.Pattern, f.config.Fields = "", "t|in.*", []Field{topicField, valueField}
+	f.produce(c, kgo.StringRecord("a"), &kgo.Record{Topic: "not-t", Value: []byte("x")})
+	f.expect("t|a")
+	f.produce(c, &kgo.Record{Topic: "in.1", Value: []byte("b")})
+	f.expect("in.1|b")
+	f.config.Pattern, f.config.Topics = "", []string{"t", "not-t", "in.1"}
+	f.expect("not-t|x")
+}
+
+func TestGivenOffsetsAndMoves(t *testing.T) {
+	f := start(t)
+	f.produce(f.client(), kgo.StringRecord("a"), kgo.StringRecord("b"), kgo.StringRecord("c"))
+	for text, want := range map[string]string{"t/0:4": "ends at offset 3", "7:0": "no such partition"} {
+		must(0, f.config.Start.UnmarshalText([]byte(text)))
+		f.expectError(want)
+	}
+	must(0, f.config.Start.UnmarshalText([]byte("0:2, t/1:0")))
+	f.expect("c")
+	if got := must(f.source().Position(f.state)); got != "t/0:3,t/1:0" {
+		t.Errorf("the position is %s", got)
+	}
+	f.state.Apply(must(f.source().Move(source.Start{Position: "t/0:1"})))
+	f.expect("b c")
+	f.produce(f.client(), kgo.StringRecord("d"))
+	f.state.Apply(must(f.source().Move(source.Start{})))
+	f.expect("")
+}
+
+func TestCompactedGaps(t *testing.T) {
+	f := start(t)
+	c := f.client()
+	create := kmsg.NewPtrCreateTopicsRequest()
+	create.Topics = []kmsg.CreateTopicsRequestTopic{{Topic: "c", NumPartitions: 1, ReplicationFactor: 1, Configs: []kmsg.CreateTopicsRequestTopicConfig{{Name: "cleanup.policy", Value: new("compact")}}}}
+	must(create.RequestWith(t.Context(), c))
+	f.config.Topic, f.config.Fields = "c", []Field{offsetField}
+	f.expect("")
+	for _, keys := range []string{"ab", "a", "cac", "a", "d"} {
+		var records []*kgo.Record
+		for _, key := range keys {
+			records = append(records, &kgo.Record{Topic: "c", Key: []byte{byte(key)}, Value: []byte("v")})
+		}
+		f.produce(c, records...)
+	}
+	f.cluster.Compact()
+	f.expect("1 5 6 7")
+	f.state["offset/c/0"] = "2" // inside a gap
+	f.expect("5 6 7")
+}
+
+func TestTLSAndSASL(t *testing.T) {
+	for _, mechanism := range []string{"PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"} {
+		t.Run(mechanism, func(t *testing.T) {
+			certified := httptest.NewTLSServer(nil)
+			certified.Close()
+			ca := filepath.Join(t.TempDir(), "ca.pem")
+			must(0, os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certified.Certificate().Raw}), 0o600))
+			f := start(t, kfake.TLS(&tls.Config{Certificates: certified.TLS.Certificates}), kfake.EnableSASL(), kfake.Superuser(mechanism, "me", "secret"))
+			f.config.TLS, f.config.SASL = &tlsconfig.Config{}, &SASL{mechanism, "me", "wrong"}
+			f.expectError("tls.ca")
+			f.config.TLS.CA = ca
+			f.expectError("sasl")
+			f.config.SASL.Password = "secret"
+			must(0, must(NewJournal(f.config.Connection, "t")).Put(t.Context(), []string{"id"}, [][]byte{[]byte("a")}))
+			f.expect("a")
+
+			f.config.Group = "g"
+			member := f.source()
+			defer member.Leave()
+			if err := member.Read(t.Context(), source.Request{}, nil); !errors.Is(err, source.ErrRestart) {
+				t.Errorf("joining: %v", err)
+			}
+		})
 	}
 }

@@ -3,17 +3,14 @@ package kafka
 import (
 	"cmp"
 	"context"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"maps"
-	"math"
+	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"millrace/checkpoint"
 	"millrace/internal/change"
@@ -21,174 +18,70 @@ import (
 	"millrace/source"
 )
 
-// The checkpoint holds the topic's identity, and under "offset/events/3" the
-// next offset to read in each partition.
+// Beside the offsets, the checkpoint holds these.
 const (
-	topicKey     = "kafka/topic"
-	offsetPrefix = "offset/"
+	tableKey    = "kafka/table"  // a readTable
+	topicPrefix = "kafka/topic/" // each topic's identity
+	moveKey     = "kafka/move"   // the Start that an operator asked for
 )
 
-// The times that ListOffsets takes for the two ends of a log.
-const latest, earliest = -1, -2
+const (
+	startOver  = "or run `millrace recopy` to empty the target and read from `start`, or write to a new table"
+	acceptLoss = "run once with --accept-loss to go on with the oldest record that is left"
+)
 
-const startOver = "run `millrace recopy` to empty the target and read the topic from `start`, or write to a new table"
-
-type identity struct {
-	Name string `json:"name"`
-	ID   string `json:"id,omitempty"`
-	// Fields lists the columns that the pipeline takes from it, with their types.
+// readTable is what the pipeline has taken from the records so far.
+type readTable struct {
+	Name   string `json:"name"`
 	Fields string `json:"fields"`
 }
 
-type partition struct {
-	id, leader int32
-	stream     string // "events/3"
-	next       int64
-	stable     int64 // the last stable offset, as last heard
-	end        int64 // where the read stops
-	lastRead   time.Time
-	fetching   bool
-}
-
-// reader is one read of the topic.
-type reader struct {
-	*Source
-	client     *client
-	topic      identity
-	topicID    [16]byte
-	partitions []*partition // by ID
-	refreshed  time.Time
-
-	emit    func(*change.Batch) error
-	bounded bool
-	decoder decoder
-	// The count of tombstones is logged each time it doubles.
-	tombstones, logged int
-}
-
-func (s *Source) connect(ctx context.Context) (*reader, error) {
-	c, err := dial(ctx, &s.config)
-	if err != nil {
-		return nil, err
-	}
-	r := &reader{Source: s, client: c}
-	if err = r.refresh(ctx); err == nil {
-		err = r.listOffsets(ctx, latest, func(p *partition, offset int64) { p.stable = offset })
-	}
-	if err != nil {
-		c.close()
-		return nil, err
-	}
-	return r, nil
-}
-
-// refresh learns the leaders and any new partitions, which start at offset 0.
-func (r *reader) refresh(ctx context.Context) error {
-	name, request := r.config.Topic, kmsg.NewPtrMetadataRequest()
-	request.Topics, request.AllowAutoTopicCreation = []kmsg.MetadataRequestTopic{{Topic: &name}}, false
-	response, err := send[*kmsg.MetadataResponse](ctx, r.client, anyBroker, request)
-	if err != nil {
-		return err
-	}
-	if len(response.Topics) != 1 || response.Topics[0].ErrorCode == kerr.UnknownTopicOrPartition.Code {
-		return fault.Fix(fmt.Errorf("the topic %q does not exist", name), "correct `topic`, or create it")
-	}
-	topic := response.Topics[0]
-	if err := kerr.ErrorForCode(topic.ErrorCode); err != nil {
-		return refusal("topic "+name, err)
-	}
-	found := identity{Name: name}
-	for _, column := range r.schema.Columns {
-		found.Fields = strings.TrimPrefix(found.Fields+", "+column.Name+" "+column.Type.String(), ", ")
-	}
-	if topic.TopicID != [16]byte{} {
-		found.ID = hex.EncodeToString(topic.TopicID[:])
-	}
-	if err := found.continues(cmp.Or(r.topic, found)); err != nil {
-		return err
-	}
-	r.topic, r.topicID, r.refreshed = found, topic.TopicID, time.Now()
-	for _, p := range topic.Partitions {
-		for id := len(r.partitions); id <= int(p.Partition); id++ {
-			added := &partition{id: int32(id), leader: anyBroker, stream: name + "/" + strconv.Itoa(id), end: math.MaxInt64}
-			if r.bounded {
-				added.end = 0
-			}
-			r.partitions = append(r.partitions, added)
-		}
-		r.partitions[p.Partition].leader = p.Leader
-	}
-	return nil
-}
-
-// continues checks that offsets of the earlier topic mean something in this one.
-func (t identity) continues(earlier identity) error {
-	switch {
-	case t.Name != earlier.Name:
-		return fault.Fix(fmt.Errorf("the pipeline has read the topic %q, and now names %q", earlier.Name, t.Name), "restore `topic`, %s", startOver)
-	case t.ID != earlier.ID && t.ID != "" && earlier.ID != "":
-		return fault.Fix(fmt.Errorf("the topic %q was deleted and created again; whatever it held after the checkpoint is lost", t.Name), startOver)
-	case t.Fields != earlier.Fields:
-		return fault.Fix(fmt.Errorf("the pipeline has read the fields %s, and now names %s", earlier.Fields, t.Fields), "restore them, %s", startOver)
-	}
-	return nil
-}
-
-// listOffsets finds each partition's first committed offset at or after a time
-// in milliseconds. It is negative if there is none.
-func (r *reader) listOffsets(ctx context.Context, at int64, found func(*partition, int64)) error {
-	byLeader := map[int32][]kmsg.ListOffsetsRequestTopicPartition{}
-	for _, p := range r.partitions {
-		byLeader[p.leader] = append(byLeader[p.leader], kmsg.ListOffsetsRequestTopicPartition{Partition: p.id, CurrentLeaderEpoch: -1, Timestamp: at})
-	}
-	for leader, partitions := range byLeader {
-		request := kmsg.NewPtrListOffsetsRequest()
-		request.IsolationLevel, request.Topics = readCommitted, []kmsg.ListOffsetsRequestTopic{{Topic: r.topic.Name, Partitions: partitions}}
-		response, err := send[*kmsg.ListOffsetsResponse](ctx, r.client, leader, request)
-		if err != nil {
-			return err
-		}
-		for _, topic := range response.Topics {
-			for _, answer := range topic.Partitions {
-				p := r.partitions[answer.Partition]
-				if err := kerr.ErrorForCode(answer.ErrorCode); err != nil {
-					return refusal(p.stream, err)
-				}
-				found(p, answer.Offset)
-			}
-		}
-	}
-	return nil
-}
-
 // resume finds where each partition starts, and declares the table.
-func (r *reader) resume(ctx context.Context, from checkpoint.Entries) error {
-	stored, err := checkpoint.Decode[identity](topicKey, cmp.Or(from[topicKey], "{}"))
+func (r *reader) resume(ctx context.Context) error {
+	from, now := r.request.From, readTable{r.schema.Table.Name, describe(r.schema)}
+	stored, err := checkpoint.Decode[readTable](tableKey, cmp.Or(from[tableKey], "{}"))
 	if err != nil {
 		return err
 	}
 	marks := checkpoint.Entries{}
-	for _, name := range []string{stored.Name, r.topic.Name} {
+	for _, name := range []string{stored.Name, now.Name} {
 		if key := source.RecopyKey(change.TableName{Name: name}); from[key] != "" {
 			marks[key] = ""
 		}
 	}
 	recopy := len(marks) > 0
-	if recopy || stored.Name == "" {
-		for key := range from.Under(offsetPrefix) {
-			marks[offsetPrefix+key] = ""
+	switch {
+	case recopy || stored.Name == "":
+		for key := range from {
+			if strings.HasPrefix(key, checkpoint.OffsetPrefix) || strings.HasPrefix(key, topicPrefix) || key == moveKey {
+				marks[key] = ""
+			}
 		}
-		err = r.start(ctx, marks)
-	} else {
-		err = r.restore(stored, from)
+		marks[tableKey] = checkpoint.Encode(now)
+		if err = r.seek(ctx, r.all, Start{}, marks); err == nil && (!r.config.Start.Latest || !r.request.WasEmpty) {
+			err = r.seek(ctx, r.all, r.config.Start, marks)
+		}
+	case stored.Name != now.Name:
+		err = fault.Fix(fmt.Errorf("the pipeline has read %q, and now names %q", stored.Name, now.Name), "restore the topic, %s", startOver)
+	case stored.Fields != now.Fields:
+		err = fault.Fix(fmt.Errorf("the pipeline has read the fields %s, and now names %s", stored.Fields, now.Fields), "restore them, %s", startOver)
+	default:
+		err = r.restore(ctx, marks)
 	}
 	if err != nil {
 		return err
 	}
-	if r.bounded {
-		for _, p := range r.partitions {
+	for _, t := range r.topics {
+		marks[topicPrefix+t.name] = t.identity()
+	}
+	maps.DeleteFunc(marks, func(key, value string) bool { return from[key] == value })
+	if r.request.UntilCaughtUp {
+		for _, p := range r.own {
 			p.end = p.stable
 		}
+	}
+	for _, p := range r.own {
+		r.Committed(checkpoint.Entries{checkpoint.OffsetPrefix + p.stream: from[checkpoint.OffsetPrefix+p.stream]})
 	}
 	if !recopy {
 		return r.announce(change.TableChange{Action: change.Declare, After: r.schema}, marks)
@@ -204,54 +97,111 @@ func (r *reader) resume(ctx context.Context, from checkpoint.Entries) error {
 
 func (r *reader) announce(table change.TableChange, marks checkpoint.Entries) error {
 	batch := change.NewBatch()
-	batch.DDL, batch.Stream, batch.Marks = &change.DDL{Tables: []change.TableChange{table}}, r.topic.Name, maps.Clone(marks)
+	batch.DDL, batch.Stream, batch.Marks = &change.DDL{Tables: []change.TableChange{table}}, r.schema.Table.Name, maps.Clone(marks)
 	return r.emit(batch)
 }
 
-// start resolves `start` into marks, so that "latest" means one place for good.
-func (r *reader) start(ctx context.Context, marks checkpoint.Entries) error {
-	at := int64(earliest)
-	if start := r.config.Start; start.latest {
-		at = latest
-	} else if !start.at.IsZero() {
-		at = max(start.at.UnixMilli(), 0)
-	}
-	marks[topicKey] = checkpoint.Encode(r.topic)
-	return r.listOffsets(ctx, at, func(p *partition, offset int64) {
+// seek resolves a start into marks, so that "latest" means one place for good.
+func (r *reader) seek(ctx context.Context, partitions []*partition, start Start, marks checkpoint.Entries) error {
+	move := func(p *partition, offset int64) {
 		if p.next = offset; offset < 0 {
 			p.next = p.stable
 		}
-		marks[offsetPrefix+p.stream] = strconv.FormatInt(p.next, 10)
-	})
+		key, value := p.mark()
+		marks[key] = value
+	}
+	switch {
+	case start.Latest:
+		return r.listOffsets(ctx, partitions, latest, move)
+	case !start.Time.IsZero():
+		return r.listOffsets(ctx, partitions, max(start.Time.UnixMilli(), 0), move)
+	case start.Offsets == nil:
+		return r.listOffsets(ctx, partitions, earliest, move)
+	}
+	for _, name := range slices.Sorted(maps.Keys(start.Offsets)) {
+		found := false
+		for _, p := range partitions {
+			if name != p.stream && name != strconv.Itoa(int(p.id)) {
+				continue
+			}
+			if found = true; start.Offsets[name] > p.stable {
+				return fault.Fix(fmt.Errorf("%s ends at offset %d, before the given %d", p.stream, p.stable, start.Offsets[name]), "give an offset that it has")
+			}
+			move(p, start.Offsets[name])
+		}
+		if !found {
+			return fault.Fix(fmt.Errorf("an offset is given for %s, and there is no such partition", name), "correct it; partitions count from 0")
+		}
+	}
+	return nil
 }
 
-func (r *reader) restore(stored identity, from checkpoint.Entries) (err error) {
-	if err := r.topic.continues(stored); err != nil {
-		return err
-	}
-	for _, p := range r.partitions {
-		if key := offsetPrefix + p.stream; from[key] != "" {
-			if p.next, err = checkpoint.Decode[int64](key, from[key]); err != nil {
+// restore takes up the stored offsets. A new topic starts at its oldest record. A
+// new partition starts at 0, so that records which it has already lost are noticed.
+func (r *reader) restore(ctx context.Context, marks checkpoint.Entries) (err error) {
+	from := r.request.From
+	var fresh []*partition
+	for _, t := range r.topics {
+		stored := from[topicPrefix+t.name]
+		if stored != "" && stored != t.identity() && stored != noID && t.identity() != noID {
+			if err := r.lose(fmt.Errorf("the topic %q was deleted and created again; whatever it held after the checkpoint is lost", t.name)); err != nil {
 				return err
+			}
+			for id := range from.Under(checkpoint.OffsetPrefix + t.name + "/") {
+				marks[checkpoint.OffsetPrefix+t.name+"/"+id] = ""
+			}
+			stored = ""
+		}
+		if stored == "" {
+			fresh = append(fresh, t.partitions...)
+			continue
+		}
+		for _, p := range t.partitions {
+			if key, _ := p.mark(); from[key] != "" {
+				if p.next, err = checkpoint.Decode[int64](key, from[key]); err != nil {
+					return err
+				}
 			}
 		}
 	}
+	for name := range from.Under(topicPrefix) {
+		if r.config.Reads(name) && !slices.ContainsFunc(r.topics, func(t *topic) bool { return t.name == name }) {
+			r.log.Warn("a topic that was read is gone, with whatever it held after the checkpoint", "topic", name)
+		}
+	}
+	if err := r.seek(ctx, fresh, Start{}, marks); err != nil || from[moveKey] == "" {
+		return err
+	}
+	var start Start
+	if err := start.UnmarshalText([]byte(from[moveKey])); err != nil {
+		return err
+	}
+	marks[moveKey] = ""
+	return r.seek(ctx, r.all, start, marks)
+}
+
+// lose stops at a loss of records, unless the operator has accepted it.
+func (r *reader) lose(loss error) error {
+	if !r.request.AcceptLoss {
+		return fault.Fix(loss, "%s, %s", acceptLoss, startOver)
+	}
+	r.log.Warn("accepted a loss: " + loss.Error())
 	return nil
 }
 
 // outOfRange names the records that are gone.
 func (r *reader) outOfRange(ctx context.Context, p *partition) error {
 	var first int64
-	err := r.listOffsets(ctx, earliest, func(q *partition, offset int64) {
-		if q == p {
-			first = offset
-		}
-	})
-	switch {
-	case err != nil:
+	if err := r.listOffsets(ctx, []*partition{p}, earliest, func(_ *partition, offset int64) { first = offset }); err != nil {
 		return errors.Join(refusal(p.stream, kerr.OffsetOutOfRange), err)
-	case p.next < first:
-		return fault.Fix(fmt.Errorf("%s: offsets %d to %d were deleted before they were read", p.stream, p.next, first-1), "lengthen the topic's retention, then %s", startOver)
 	}
-	return fault.Fix(fmt.Errorf("%s ends before the checkpoint at offset %d: it was truncated or created again", p.stream, p.next), startOver)
+	if p.next >= first {
+		// What is left may have been read already, so only the operator can choose a place.
+		return fault.Fix(fmt.Errorf("%s ends before the checkpoint at offset %d: it was truncated or created again", p.stream, p.next),
+			"choose where to go on with `millrace position set --position %s:OFFSET`, %s", p.stream, startOver)
+	}
+	if err := r.lose(fmt.Errorf("%s: offsets %d to %d were deleted before they were read", p.stream, p.next, first-1)); err != nil {
+		return err
+	}
+	return r.advance(change.NewBatch(), p, first)
 }
