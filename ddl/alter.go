@@ -15,7 +15,7 @@ func (p *parser) tableBody(name change.TableName, databaseCollation string) *cha
 	for p.tableOption(e) || p.accept(",", "start transaction") {
 	}
 	if p.accept("partition by") {
-		e.table.Partitioning = p.partitioning()
+		p.partitionBy(&e.table)
 	}
 	for p.tableOption(e) { // PolarDB-X has more after the partitions
 	}

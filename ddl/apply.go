@@ -51,6 +51,8 @@ func (h *History) Apply(s Statement) (Effect, error) {
 	p.skipSettings()
 	replaces := p.is("create or replace")
 	switch {
+	case s.Private && p.is("alter"):
+		p.playPrivate()
 	case p.accept("create or replace", "create"):
 		p.create(replaces)
 	case p.accept("alter database", "alter schema"):
@@ -83,6 +85,9 @@ func (h *History) Apply(s Statement) (Effect, error) {
 func (p *player) record(c change.TableChange) {
 	if c.Before != nil {
 		p.history.Forget(c.Before.Table)
+	}
+	if c.After != nil && p.Native != nil && c.After != c.Before {
+		p.inherit(&c)
 	}
 	if c.After != nil {
 		p.history.Put(c.After)

@@ -26,6 +26,10 @@ type Statement struct {
 	// InTransaction says that the event is in a transaction. A CREATE TABLE there
 	// is the server's own spelling of a CREATE ... SELECT.
 	InTransaction bool
+	// Native is the statement as PolarDB-X ran it, if Text is its MySQL form. Private
+	// says that it has no such form, so that Text is the native one.
+	Native  []byte
+	Private bool
 }
 
 // Verb is what a statement does, as far as a reader of the binlog cares.
@@ -76,6 +80,9 @@ func Classify(d *dialect.Dialect, s Statement) Class {
 		return Class{Verb: Commit}
 	}
 	p := newParser(d, s)
+	if s.Private {
+		return p.classifyPrivate()
+	}
 	class := p.classify()
 	switch {
 	case p.err == nil:

@@ -3,7 +3,6 @@ package ddl
 import (
 	"strings"
 
-	"millrace/ddl/internal/sqltext"
 	"millrace/internal/change"
 	"millrace/internal/dialect"
 )
@@ -183,7 +182,7 @@ func (p *parser) indexOptions(def *indexDef) {
 		case p.accept("key_block_size", "engine_attribute", "secondary_engine_attribute"):
 			p.setting()
 		case def.Global && p.is("covering", "dbpartition", "partition by"):
-			def.Sharding = sqltext.Join(p.skipItem())
+			def.Sharding = p.sharding()
 		case !p.engineOption():
 			return
 		}

@@ -85,6 +85,9 @@ func (p *parser) build(e *edit) *change.Schema {
 		return nil
 	}
 	p.defaultTimestamps(s)
+	if p.dialect.SplitLog {
+		loosenUniques(s.SQL)
+	}
 	s.Key = rowKey(s)
 	return s
 }

@@ -47,8 +47,8 @@ func KindsOf(c change.TableChange) []Kind {
 		found[RenameTable] = c.Before.Table != c.After.Table
 		if c.Before.SQL != nil && c.After.SQL != nil {
 			before, after := comparableTable(c.Before, c.After), comparableTable(c.After, c.After)
-			found[Partition] = before.Partitioning != after.Partitioning
-			before.Partitioning = after.Partitioning
+			found[Partition] = before.Partitioning != after.Partitioning || before.Sharding != after.Sharding
+			before.Partitioning, before.Sharding = after.Partitioning, after.Sharding
 			if found[ModifyColumn] {
 				before.Charset, before.Collation = after.Charset, after.Collation
 			}

@@ -53,8 +53,10 @@ func (p *parser) tableOption(e *edit) bool {
 	case idleOptions[p.peek(0).Keyword()]:
 		p.next()
 		p.setting()
-	case p.is("dbpartition by", "tbpartition by", "broadcast", "single", "local partition by"):
-		t.Sharding = sqltext.Join(p.skipItem())
+	case p.is("dbpartition by", "tbpartition by", "broadcast", "single"):
+		t.Sharding = p.sharding()
+	case p.is("local partition by", "ttl ="): // a target must not expire rows by itself
+		p.skipItem()
 	default:
 		return p.engineOption()
 	}

@@ -141,7 +141,7 @@ func (p *parser) partitionClause(e *edit) bool {
 	t := &e.table
 	switch {
 	case p.accept("partition by"):
-		t.Partitioning = p.partitioning()
+		p.partitionBy(t)
 	case p.accept("remove partitioning"):
 		t.Partitioning = ""
 	case p.accept("add partition"):

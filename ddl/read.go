@@ -23,6 +23,9 @@ func Read(ctx context.Context, conn *mysqlconn.Conn, d *dialect.Dialect, name ch
 	if err != nil || strings.HasSuffix(kind, "VIEW") || kind == "SEQUENCE" {
 		return nil, err
 	}
+	if d.UnenforcedKeys {
+		return ReadColumns(ctx, conn, d, name)
+	}
 	if d.Grammar().GeneratedKeys {
 		if err := conn.Exec(ctx, "SET show_gipk_in_create_table_and_information_schema = ON"); err != nil {
 			return nil, err
@@ -37,7 +40,31 @@ func Read(ctx context.Context, conn *mysqlconn.Conn, d *dialect.Dialect, name ch
 	if len(rows) != 1 || len(rows[0]) < 2 {
 		return nil, fmt.Errorf("%s gave no definition of table %s", conn.Name, name)
 	}
-	p := newParser(d, Statement{Text: []byte(rows[0][1]), Database: name.Database})
+	return parseShown(ctx, conn, d, name, rows[0][1])
+}
+
+// ReadColumns defines a view or a table by its columns alone. It returns nil if there
+// is no such thing.
+func ReadColumns(ctx context.Context, conn *mysqlconn.Conn, d *dialect.Dialect, name change.TableName) (*change.Schema, error) {
+	rows, err := conn.Rows(ctx, "SELECT COLUMN_NAME, COLUMN_TYPE, COLLATION_NAME, IS_NULLABLE FROM information_schema.COLUMNS WHERE TABLE_SCHEMA = "+
+		dialect.Text(name.Database)+" AND TABLE_NAME = "+dialect.Text(name.Name)+" ORDER BY ORDINAL_POSITION")
+	if err != nil || len(rows) == 0 {
+		return nil, err
+	}
+	columns := make([]string, len(rows))
+	for i, row := range rows {
+		if columns[i] = dialect.Name(row[0]) + " " + row[1]; row[2] != "" {
+			columns[i] += " COLLATE " + row[2]
+		}
+		if row[3] == "NO" {
+			columns[i] += " NOT NULL"
+		}
+	}
+	return parseShown(ctx, conn, d, name, "CREATE TABLE "+dialect.Table(name)+" ("+strings.Join(columns, ", ")+") CHARSET = utf8mb4")
+}
+
+func parseShown(ctx context.Context, conn *mysqlconn.Conn, d *dialect.Dialect, name change.TableName, text string) (*change.Schema, error) {
+	p := newParser(d, Statement{Text: []byte(text), Database: name.Database})
 	p.shown = true
 	p.expect("create table", "create partition table")
 	p.tableName()

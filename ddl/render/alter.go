@@ -46,13 +46,7 @@ func AlterTable(d *dialect.Dialect, before, after *change.Schema) ([]string, err
 	for _, constraint := range slices.Concat(added, addedChecks) {
 		clauses = append(clauses, "ADD "+constraint.definition)
 	}
-	var statements []string
-	for _, body := range []string{strings.Join(first, ", "), strings.Join(clauses, ", ") + t.alterPartitions(old, len(clauses) == 0)} {
-		if body != "" {
-			statements = append(statements, "ALTER TABLE "+dialect.Table(after.Table)+" "+strings.TrimSpace(body))
-		}
-	}
-	return statements, nil
+	return t.statements(strings.Join(first, ", "), strings.Join(clauses, ", ")+t.alterPartitions(old, len(clauses) == 0), t.alterSharding(old)), nil
 }
 
 func difference(old, parts []part) (dropped, added []part) {

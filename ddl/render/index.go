@@ -82,7 +82,10 @@ func (t *table) carryIndex(index *change.Index) bool {
 		index.Parser = ""
 	}
 	index.Invisible = index.Invisible && t.grammar.HiddenIndex != ""
-	index.Implicit, index.Global, index.Sharding = false, false, ""
+	index.Implicit, index.Sharding = false, t.carrySharding(index.Sharding).String()
+	if index.Global = index.Global && index.Sharding != "" && t.sharding.Scheme != ""; !index.Global {
+		index.Sharding = ""
+	}
 	if index.Hashed = index.Hashed && t.grammar.HashedUniques && index.Kind == change.UniqueIndex; !index.Hashed && isOrdered(index) {
 		t.shorten(index)
 	}
@@ -163,6 +166,9 @@ func (t *table) indexDefinition(index *change.Index) string {
 	text := "PRIMARY KEY"
 	if index.Kind != change.PrimaryIndex {
 		text = strings.TrimSpace(string(index.Kind)+" KEY") + " " + dialect.Name(index.Name)
+	}
+	if index.Global {
+		return strings.TrimSpace(string(index.Kind)+" GLOBAL INDEX") + " " + dialect.Name(index.Name) + " " + t.indexBody(index) + " " + index.Sharding
 	}
 	text += " " + t.indexBody(index)
 	if index.Invisible {

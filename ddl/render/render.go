@@ -33,6 +33,7 @@ type table struct {
 	collation    *dialect.Collation
 	rowFormat    string
 	partitioning sqltext.Partitioning
+	sharding     sqltext.Partitioning
 }
 
 // part is a constraint. Its identity is its definition with columns by ID, so
@@ -57,10 +58,13 @@ func plan(d *dialect.Dialect, s *change.Schema) (*table, error) {
 	if err := t.planColumns(); err != nil {
 		return nil, fmt.Errorf("table %s: %w", s.Table, err)
 	}
+	t.sharding = t.carrySharding(t.origin.Sharding)
 	t.planIndexes()
 	t.planForeignKeys()
 	t.planChecks()
-	t.planPartitioning()
+	if !d.Shards() { // where the same words mean something else
+		t.planPartitioning()
+	}
 	t.settleColumns()
 	return t, nil
 }
@@ -88,8 +92,8 @@ func CreateTable(d *dialect.Dialect, s *change.Schema) (string, error) {
 	if t.origin.Comment != "" {
 		text += " COMMENT=" + dialect.Text(t.origin.Comment)
 	}
-	if t.partitioning.Scheme != "" {
-		text += "\n" + t.partitioning.String()
+	if clause := t.partitioning.String() + t.sharding.String(); clause != "" { // never both
+		text += "\n" + clause
 	}
 	return text, nil
 }

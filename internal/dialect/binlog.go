@@ -1,11 +1,13 @@
 package dialect
 
+import "cmp"
+
 // IdentityVariable names the variable that tells one server from another.
 func (d *Dialect) IdentityVariable() string {
 	if d.Flavor == MariaDB {
 		return "server_id"
 	}
-	return "server_uuid"
+	return cmp.Or(d.identity, "server_uuid")
 }
 
 // ExecutedQuery returns the GTIDs of the transactions in the server's history.

@@ -63,7 +63,7 @@ func (d *Dialect) Grammar() Grammar {
 	g := Grammar{
 		DisplayWidths: d.Version < 80019, Vectors: d.Version >= 90000, SRIDs: d.Version >= 80003,
 		InvisibleColumns: d.Version >= 80023, GeneratedNotNull: true, FunctionalIndexes: d.Version >= 80013,
-		GeneratedKeys: d.Version >= 80030, FulltextParsers: true,
+		GeneratedKeys: d.Version >= 80030 && !d.IsCluster(), FulltextParsers: true,
 		InlineReferences: d.Version >= 90000, IndexNamesForeignKey: d.Version < 80000, MaxVarchar: 65535,
 	}
 	if d.Version >= 80000 {
@@ -76,7 +76,7 @@ func (d *Dialect) Grammar() Grammar {
 // is 0 if the comment names none, and marked says that it opens with /*M!.
 func (d *Dialect) RunsComment(version int, marked bool) bool {
 	if d.Flavor != MariaDB {
-		return !marked && version <= d.Version
+		return !marked && (version <= d.Version || d.Shards()) // whose data nodes may be newer than it says
 	}
 	forMySQL := !marked && version >= 50700 && version <= 99999
 	return !forMySQL && version <= d.Version

@@ -5,8 +5,11 @@ import "millrace/internal/change"
 // WriterSettings lists, for a SET statement, what a session needs to store rows and
 // definitions as they are.
 func (d *Dialect) WriterSettings() string {
-	const common = "foreign_key_checks = 0, unique_checks = 1, max_error_count = 65535, net_write_timeout = 3600, explicit_defaults_for_timestamp = 1"
+	const basic = "foreign_key_checks = 0, unique_checks = 1, max_error_count = 65535, net_write_timeout = 3600"
+	const common = basic + ", explicit_defaults_for_timestamp = 1"
 	switch {
+	case d.Shards(): // where that is read-only
+		return basic
 	case d.Flavor == MariaDB:
 		return common + ", check_constraint_checks = 0, max_statement_time = 0"
 	case d.Version >= 80400:
@@ -19,7 +22,9 @@ func (d *Dialect) WriterSettings() string {
 // beside its new version, when it is upserted. The row must be deleted first.
 func (d *Dialect) UpsertCanMiss(table *change.Schema) bool { return table.SQL.Sharding != "" }
 
-func (d *Dialect) aliasesInsertedRow() bool { return d.Flavor == MySQL && d.Version >= 80019 }
+func (d *Dialect) aliasesInsertedRow() bool {
+	return d.Flavor == MySQL && d.Version >= 80019 && !d.Shards()
+}
 
 // OnDuplicateKey starts the assignments that make an INSERT an upsert.
 func (d *Dialect) OnDuplicateKey() string {

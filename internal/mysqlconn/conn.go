@@ -22,6 +22,8 @@ type Account struct {
 	User     string            `yaml:"user,required"`
 	Password string            `yaml:"password"`
 	TLS      *tlsconfig.Config `yaml:"tls"`
+	// System is what the section's type says that the server is.
+	System System
 }
 
 // Address is "host:port". The port defaults to 3306.
@@ -64,6 +66,9 @@ var dialer = net.Dialer{
 type Conn struct {
 	// Name says which server this is, as in "source 10.0.0.1:3306".
 	Name   string
+	System System
+	hint   string
+	user   string
 	client *client.Conn
 	socket *socket
 }
@@ -71,7 +76,7 @@ type Conn struct {
 // Dial opens a session that speaks utf8mb4, in UTC, with backslash escapes and
 // several statements to a call. role is the section of the file that set it up.
 func Dial(ctx context.Context, role string, address Address, account Account) (*Conn, error) {
-	c := &Conn{Name: role + " " + string(address)}
+	c := &Conn{Name: role + " " + string(address), System: account.System, user: account.User}
 	host, _ := address.Split()
 	tlsConfig, err := account.TLS.Load(host)
 	if err != nil {
@@ -97,8 +102,7 @@ func Dial(ctx context.Context, role string, address Address, account Account) (*
 		return nil, explainLogin(role, address, account, err)
 	}
 	c.client.MaxAllowedPacket = MaxPacket
-	err = c.Exec(ctx, "SET NAMES utf8mb4, time_zone = '+00:00', sql_mode = '', autocommit = 1, "+
-		"sql_quote_show_create = 1, sql_select_limit = 18446744073709551615, sql_safe_updates = 0, sql_auto_is_null = 0, wait_timeout = 2147483")
+	err = c.Exec(ctx, sessions[c.System].settings)
 	if err != nil {
 		c.Close()
 		return nil, err
@@ -120,7 +124,17 @@ func (c *Conn) Exec(ctx context.Context, sql string) error {
 
 // BeginSnapshot starts a transaction that sees all tables as they are now.
 func (c *Conn) BeginSnapshot(ctx context.Context) error {
-	return c.Exec(ctx, "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")
+	return c.Exec(ctx, sessions[c.System].snapshot)
+}
+
+// BecomeReader sets the session up to read a source's tables.
+func (c *Conn) BecomeReader(ctx context.Context) error { return c.Exec(ctx, sessions[c.System].reader) }
+
+// WithHint returns the same session, with a comment before each query that returns rows.
+func (c *Conn) WithHint(hint string) *Conn {
+	hinted := *c
+	hinted.hint = hint
+	return &hinted
 }
 
 // Outcome is what one statement did.
@@ -152,7 +166,7 @@ func (c *Conn) Stream(ctx context.Context, sql string, visit func([]mysql.FieldV
 	defer context.AfterFunc(ctx, c.Close)()
 	var result mysql.Result
 	var refusal error
-	err := c.client.ExecuteSelectStreaming(sql, &result, func(row []mysql.FieldValue) error {
+	err := c.client.ExecuteSelectStreaming(c.hint+sql, &result, func(row []mysql.FieldValue) error {
 		refusal = visit(row)
 		return refusal
 	}, nil)
@@ -199,3 +213,6 @@ func (c *Conn) Pairs(ctx context.Context, sql string) (map[string]string, error)
 	}
 	return pairs, err
 }
+
+// User is the name of the session's account.
+func (c *Conn) User() string { return c.user }

@@ -50,6 +50,9 @@ func (c *Conn) Explain(ctx context.Context, err error) error {
 	if passing[int(server.Code)] {
 		return fault.Transient(err)
 	}
+	if c.System == PolarDBX || c.System == DRDS {
+		return explainSharded(err, server)
+	}
 	return err
 }
 
