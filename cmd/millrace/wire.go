@@ -35,8 +35,8 @@ func (a *app) commands() []*cobra.Command {
 
 // The one place that knows sources and sinks by name.
 var (
-	sources = map[string]func(*wiring) (source.Source, error){"kafka": kafkaSource, "mysql": mysqlSource}
-	sinks   = map[string]func(*wiring) (sink.Sink, error){"iceberg": icebergSink, "mysql": mysqlSink}
+	sources = map[string]func(*wiring) (source.Source, error){"kafka": kafkaSource, "mysql": mysqlSource, "polardbx": polarDBXSource, "drds": drdsSource, "gbase8a": gbaseSource}
+	sinks   = map[string]func(*wiring) (sink.Sink, error){"iceberg": icebergSink, "mysql": mysqlSink, "polardbx": polarDBXSink, "drds": drdsSink, "gbase8a": gbaseSink}
 )
 
 // pipelineFile is the top level of a pipeline file.

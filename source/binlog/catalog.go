@@ -362,7 +362,7 @@ var shadowName = regexp.MustCompile(`(?s)^_(.+?)(?:_\d{14})?_(?:gho|ghc|del|new|
 // one of its own and the pipeline file does not spell it out.
 func (s *server) shadows(name change.TableName, exists func(change.TableName) bool) bool {
 	match := shadowName.FindStringSubmatch(name.Name)
-	if match == nil || slices.ContainsFunc(s.config.Tables, func(p change.Pattern) bool { return p.String() == name.String() }) {
+	if match == nil || s.spellsOut(name) {
 		return false
 	}
 	return exists(change.TableName{Database: name.Database, Name: match[1]}) ||

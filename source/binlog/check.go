@@ -13,6 +13,7 @@ import (
 	"millrace/internal/fault"
 	"millrace/internal/mysqlconn"
 	"millrace/source"
+	"millrace/source/scan"
 )
 
 // Check implements source.Source.
@@ -65,7 +66,15 @@ func (s *server) checkBinlog(ctx context.Context) error {
 	if err != nil || len(rows) == 0 {
 		return s.explainRights(err, "REPLICATION CLIENT, REPLICATION SLAVE ON *.*")
 	}
-	if _, err := s.created(ctx, rows[0][0]); err != nil {
+	file := rows[0][0]
+	if s.config.StreamGroup != "" {
+		ends, err := s.streamEnds(ctx)
+		if err != nil {
+			return err
+		}
+		file = ends[0].File
+	}
+	if _, err := s.created(ctx, file); err != nil {
 		return err
 	}
 	databases, _, err := s.list(ctx)
@@ -134,6 +143,10 @@ func (s *server) checkTables(ctx context.Context, report *source.Report) error {
 		if len(keyless) > most {
 			keyless = append(keyless[:most], fmt.Sprintf("%d more", len(keyless)-most))
 		}
+		if s.dialect.Stamped() {
+			report.Doubts = append(report.Doubts, noExactCut(strings.Join(keyless, ", ")))
+			return nil
+		}
 		report.Notes = append(report.Notes, "tables without a key are copied in one read each, during which the stream waits; one that is being written, "+
 			"or is not InnoDB, takes a brief lock and the LOCK TABLES right: "+strings.Join(keyless, ", "))
 	}
@@ -144,8 +157,14 @@ func (s *server) checkTable(ctx context.Context, table *change.Schema, selected 
 	if _, err := s.Rows(ctx, "SELECT * FROM "+dialect.Table(table.Table)+" LIMIT 0"); slices.Contains(denials, mysqlconn.Code(err)) {
 		return s.explainRights(err, "SELECT ON "+dialect.Table(table.Table))
 	}
-	if s.config.Mode == CopyOnly {
-		return nil
+	if len(table.Key) > 0 || table.SQL.Sharding != "" {
+		// A table may be gone by now, which is for the stream to tell.
+		if _, err := scan.Hints(ctx, s.Conn, table.Table); err != nil && mysqlconn.Code(err) == 0 {
+			return err
+		}
+	}
+	if err := s.checkCascades(table); err != nil || s.config.Mode == CopyOnly {
+		return err
 	}
 	for _, name := range actingParents(table) {
 		if selected[name] {

@@ -27,7 +27,7 @@ func (r *reader) startScan(ctx context.Context, f *followed) error {
 	ctx, stop := context.WithCancel(ctx)
 	run := &scanRun{schema: r.history.Table(f.Table), stop: stop, touched: map[string]int64{}}
 	f.copy.scan, r.scanning[run.schema] = run, f
-	scanner := &scan.Scanner{Schema: run.schema, Cursor: f.Cursor}
+	scanner := &scan.Scanner{Schema: run.schema, Cursor: f.Cursor, Dial: r.from.dialSame}
 	if f.copy.rereads > 2 { // a short read is less likely to meet the next change
 		scanner.Rows = 100
 	}
@@ -38,6 +38,7 @@ func (r *reader) startScan(ctx context.Context, f *followed) error {
 
 // scanTable runs in a goroutine of its own, and touches only what is safe to share.
 func (r *reader) scanTable(ctx context.Context, scanner *scan.Scanner, c chunk) {
+	defer scanner.Close()
 	var conn *mysqlconn.Conn
 	select {
 	case conn = <-r.idle:

@@ -94,7 +94,7 @@ type chunk struct {
 
 func (r *reader) openCopier() {
 	r.copier = copier{
-		watermark: &watermark{from: r.from, delay: settleTime + r.from.semiSyncTimeout()},
+		watermark: &watermark{from: r.from, delay: r.from.settleDelay()},
 		scanning:  map[*change.Schema]*followed{},
 		read:      make(chan *chunk),
 		idle:      make(chan *mysqlconn.Conn, scanners),

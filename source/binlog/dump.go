@@ -35,6 +35,8 @@ type event struct {
 	body     []byte
 	// end is where the next event starts.
 	end coordinates
+	// cut is set on an event that ends a transaction of a multi-stream binlog.
+	cut *cut
 }
 
 // block is a run of events, with the memory of their bodies.
@@ -43,6 +45,15 @@ type block struct {
 	data   []byte
 	// err is set on the last block.
 	err error
+}
+
+// feed is where events come from.
+type feed interface {
+	// fill waits for an event, and adds as many more as have arrived.
+	fill(ctx context.Context, b *block)
+	// interrupt makes fill fail. Any goroutine may call it.
+	interrupt()
+	close()
 }
 
 // dump is a connection on which the server sends its binlog. We speak this part of
@@ -104,6 +115,8 @@ func (s *server) dump(ctx context.Context, command []byte, settings string) (*du
 	return &dump{from: s, conn: conn}, nil
 }
 
+func (d *dump) interrupt() { d.conn.Close() }
+
 func (d *dump) close() {
 	d.conn.Close()
 	if d.payload != nil {
@@ -111,7 +124,6 @@ func (d *dump) close() {
 	}
 }
 
-// fill waits for an event, and adds as many more as have arrived.
 func (d *dump) fill(ctx context.Context, b *block) {
 	if b.events, b.data = b.events[:0], b.data[:0]; cap(b.data) > 4*blockBytes {
 		b.data = nil
@@ -197,7 +209,7 @@ func (d *dump) advance(e *event, end uint32, size int) error {
 		if len(e.body) < 8 {
 			return rows.ErrDamaged
 		}
-		d.at = coordinates{string(e.body[8:]), int64(binary.LittleEndian.Uint64(e.body))}
+		d.at = coordinates{File: string(e.body[8:]), Offset: int64(binary.LittleEndian.Uint64(e.body))}
 		return nil
 	}
 	switch next := d.at.Offset&^math.MaxUint32 | int64(end); {
@@ -212,9 +224,9 @@ func (d *dump) advance(e *event, end uint32, size int) error {
 
 // visit calls see for each event until it returns false or the dump ends, and then
 // closes the dump.
-func (d *dump) visit(ctx context.Context, see func(*event) (bool, error)) error {
+func visit(ctx context.Context, d feed, see func(*event) (bool, error)) error {
 	defer d.close()
-	defer context.AfterFunc(ctx, d.conn.Close)()
+	defer context.AfterFunc(ctx, d.interrupt)()
 	var b block
 	for b.err == nil {
 		d.fill(ctx, &b)

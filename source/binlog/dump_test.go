@@ -7,7 +7,7 @@ import (
 )
 
 func TestOffsetsGoOnPast4GiB(t *testing.T) {
-	d := &dump{at: coordinates{"binlog.000001", 4294966000}}
+	d := &dump{at: coordinates{File: "binlog.000001", Offset: 4294966000}}
 	for _, step := range []struct {
 		end  uint32
 		size int
@@ -20,7 +20,7 @@ func TestOffsetsGoOnPast4GiB(t *testing.T) {
 }
 
 func TestFilesSortByNumber(t *testing.T) {
-	if older, newer := (coordinates{"binlog.999999", 900}), (coordinates{"binlog.1000000", 4}); !older.before(newer) || newer.before(older) {
+	if older, newer := (coordinates{File: "binlog.999999", Offset: 900}), (coordinates{File: "binlog.1000000", Offset: 4}); !older.before(newer) || newer.before(older) {
 		t.Error("the millionth file sorts first")
 	}
 }

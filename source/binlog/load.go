@@ -8,12 +8,11 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"millrace/ddl"
 	"millrace/internal/change"
 	"millrace/internal/dialect"
 	"millrace/internal/fault"
 	"millrace/internal/mysqlconn"
-	"millrace/internal/mysqlrow"
+	"millrace/source/scan"
 )
 
 // load is a copy in one consistent read, for tables that cannot be copied in
@@ -42,7 +41,7 @@ type load struct {
 // lockFreeAttempts is how often a snapshot is tried without a lock. With GTIDs an
 // attempt takes a moment, and without them a second.
 func (r *reader) lockFreeAttempts() int {
-	if r.done != nil {
+	if r.done != nil || r.from.dialect.Stamped() { // where there is no lock to fall back on
 		return 30
 	}
 	return 3
@@ -133,6 +132,8 @@ func (r *reader) takeSnapshot(ctx context.Context, l *load) (err error) {
 		if err == nil {
 			l.exact, err = false, l.conn.BeginSnapshot(ctx)
 		}
+	case r.from.dialect.Stamped():
+		return noExactCut(l.tables[0].Table.String())
 	default:
 		return r.takeLockedSnapshot(ctx, l, lock)
 	}
@@ -181,7 +182,7 @@ func (r *reader) pin(ctx context.Context, l *load) (coordinates, error) {
 		_, err := l.conn.Rows(ctx, "SELECT 1 FROM "+dialect.Table(schema.Table)+" LIMIT 1")
 		var current *change.Schema
 		if err == nil {
-			current, err = ddl.Read(ctx, l.conn, r.from.dialect, schema.Table)
+			current, err = r.from.define(ctx, l.conn, schema.Table)
 		}
 		code := mysqlconn.Code(err)
 		if err != nil && code != mysql.ER_NO_SUCH_TABLE && code != mysql.ER_BAD_DB_ERROR && code != mysql.ER_TABLE_DEF_CHANGED {
@@ -210,7 +211,7 @@ func (r *reader) runLoad(ctx context.Context, l *load) error {
 		if err := r.sendDDL(&change.DDL{Tables: []change.TableChange{begin}}); err != nil {
 			return err
 		}
-		err := mysqlrow.ReadBatches(ctx, l.conn, l.schemas[i], dialect.Table(f.Table), func(batch *change.Batch) error {
+		err := scan.Whole(ctx, l.conn, l.schemas[i], func(batch *change.Batch) error {
 			f.Rows += int64(len(batch.Changes))
 			batch.Progress.Copy = &change.CopyProgress{Table: f.Table, Rows: f.Rows, Estimate: begin.Rows}
 			return r.send(batch)

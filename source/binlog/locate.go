@@ -34,6 +34,9 @@ func (s *server) adopt(ctx context.Context, at position) (position, error) {
 		}
 		return byGTID, s.checkHistory(ctx, at)
 	}
+	if at.Cut != nil || s.config.StreamGroup != "" {
+		return at, s.adoptStreams(ctx, at)
+	}
 	if at.File == "" && usable {
 		return at, nil
 	}
@@ -105,7 +108,10 @@ func (s *server) checkHistory(ctx context.Context, at position) error {
 
 // resume opens a dump at a position that adopt returned. The events up to the
 // position, if the dump has to start before it, are for the caller to pass over.
-func (s *server) resume(ctx context.Context, at position, follow bool) (*dump, error) {
+func (s *server) resume(ctx context.Context, at position, follow bool) (feed, error) {
+	if s.dialect.Stamped() {
+		return s.resumeStamped(ctx, at, follow)
+	}
 	if at.File == "" {
 		done, err := s.parseGTIDs(*at.GTIDs)
 		if err != nil {
@@ -121,7 +127,7 @@ func (s *server) resume(ctx context.Context, at position, follow bool) (*dump, e
 
 // explainGap names what is lost when the server cannot send from a position.
 func (s *server) explainGap(err error, at position) error {
-	if mysqlconn.Code(err) != mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG {
+	if mysqlconn.Code(err) != mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG || fault.IsTransient(err) {
 		return err
 	}
 	return fault.Fix(fmt.Errorf("the binlog after %s is purged, unreadable or not this server's, so there is a gap: %w", at, err), gapFix)
@@ -137,7 +143,7 @@ func (s *server) replay(ctx context.Context, from position, see func(t *tracker,
 	if err != nil {
 		return nil, err
 	}
-	err = d.visit(ctx, func(e *event) (bool, error) {
+	err = visit(ctx, d, func(e *event) (bool, error) {
 		if precedes(e, from.coordinates) {
 			return true, nil
 		}
@@ -164,6 +170,8 @@ func (s *server) locate(ctx context.Context, start source.Start) (position, erro
 	at := position{Server: s.identity()}
 	var err error
 	switch {
+	case s.config.StreamGroup != "":
+		return s.locateStreams(ctx, start)
 	case start.GTID != "" && !s.hasGTIDs():
 		err = fault.Fix(fmt.Errorf("%s has gtid_mode off", s.Name), "start from a position or a time")
 	case start.GTID != "":
@@ -178,7 +186,7 @@ func (s *server) locate(ctx context.Context, start source.Start) (position, erro
 	case s.hasGTIDs():
 		return s.locateHead(ctx)
 	default:
-		at.coordinates, err = s.head(ctx, s.Conn)
+		at.coordinates, err = s.logEnd(ctx, s.Conn)
 	}
 	return at, err
 }
@@ -207,7 +215,7 @@ func (s *server) locateCoordinates(ctx context.Context, text string) (position, 
 	if err != nil {
 		return position{}, err
 	}
-	if t.open || t.at.coordinates != want && want.Offset > fileHeaderBytes {
+	if t.open || t.at.coordinates.String() != want.String() && want.Offset > fileHeaderBytes {
 		return position{}, fault.Fix(fmt.Errorf("%s is not between two transactions", want), "give the offset at which one starts, such as %s", t.at.coordinates)
 	}
 	return t.position(), nil
@@ -216,7 +224,9 @@ func (s *server) locateCoordinates(ctx context.Context, text string) (position, 
 // fileHeaderBytes is within the events that head a file, before any transaction.
 const fileHeaderBytes = 256
 
-func fileStart(file string) position { return position{coordinates: coordinates{file, firstOffset}} }
+func fileStart(file string) position {
+	return position{coordinates: coordinates{File: file, Offset: firstOffset}}
+}
 
 func (s *server) locateTime(ctx context.Context, when time.Time) (position, error) {
 	files, err := s.files(ctx)

@@ -28,12 +28,18 @@ const (
 type coordinates struct {
 	File   string `json:"file"`
 	Offset int64  `json:"offset"`
+	// tso is the last timestamp before here, in a binlog that has them. A head may be
+	// known by that alone.
+	tso uint64
 }
 
 func (c coordinates) String() string { return c.File + ":" + strconv.FormatInt(c.Offset, 10) }
 
 // before orders files by length first, since their numbers outgrow six digits.
 func (c coordinates) before(other coordinates) bool {
+	if other.tso != 0 {
+		return c.tso < other.tso
+	}
 	return cmp.Or(cmp.Compare(len(c.File), len(other.File)), strings.Compare(c.File, other.File), cmp.Compare(c.Offset, other.Offset)) < 0
 }
 
@@ -43,7 +49,7 @@ func parseCoordinates(text string) (coordinates, error) {
 	if err != nil || file == "" || offset < firstOffset {
 		return coordinates{}, fault.Fix(fmt.Errorf("%q is not a binlog position", text), "write the file and the offset, such as binlog.000042:157")
 	}
-	return coordinates{file, offset}, nil
+	return coordinates{File: file, Offset: offset}, nil
 }
 
 // position is a boundary between transactions. On the server that it was read
@@ -56,6 +62,8 @@ type position struct {
 	Created uint32 `json:"created,omitempty"`
 	// GTIDs is nil unless every transaction before here has a GTID.
 	GTIDs *string `json:"gtids,omitempty"`
+	// Cut is set for a multi-stream binlog. The coordinates then only name the place.
+	Cut *cut `json:"cut,omitempty"`
 	// Applied counts the DDL at the head of the next transaction that has been
 	// carried out: CREATE TABLE ... SELECT has its rows in the same transaction.
 	Applied int `json:"applied,omitempty"`
@@ -64,6 +72,9 @@ type position struct {
 }
 
 func (p position) String() string {
+	if p.Cut != nil {
+		return p.Cut.String()
+	}
 	var parts []string
 	if p.File != "" {
 		parts = append(parts, p.coordinates.String())
@@ -97,7 +108,7 @@ func (s *Source) Move(start source.Start) (checkpoint.Entries, error) {
 	if err := checkStart(start); err != nil {
 		return nil, fault.Invalid(err)
 	}
-	if start.Position == "" && start.GTID == "" && start.Time.IsZero() && s.config.Mode != CopyOnly {
+	if start.Position == "" && start.GTID == "" && start.Time.IsZero() && s.config.Mode != CopyOnly && s.config.StreamGroup == "" {
 		ctx, cancel := context.WithTimeout(context.Background(), dumpPatience)
 		defer cancel()
 		from, err := s.connect(ctx, func(from *server) error {
@@ -106,7 +117,7 @@ func (s *Source) Move(start source.Start) (checkpoint.Entries, error) {
 				start.GTID = *at.GTIDs
 			}
 			if start.GTID == "" && err == nil {
-				at.coordinates, err = from.head(ctx, from.Conn)
+				at.coordinates, err = from.logEnd(ctx, from.Conn)
 				start.Position = at.coordinates.String()
 			}
 			return err

@@ -40,6 +40,9 @@ func parseQuery(d *dialect.Dialect, e *event) (s ddl.Statement, err error) {
 	}
 	s.Database = string(e.body[database : text-1])
 	readSession(d, &s, e.body[header:database])
+	if d.Stamped() && s.Unwrap() != nil {
+		return s, rows.ErrDamaged
+	}
 	return s, nil
 }
 

@@ -120,7 +120,7 @@ func (r *reader) follow(ctx context.Context) error {
 	for range ahead {
 		r.spare <- &block{}
 	}
-	context.AfterFunc(ctx, d.conn.Close)
+	context.AfterFunc(ctx, d.interrupt)
 	r.running.Go(func() {
 		defer d.close()
 		for {
@@ -189,7 +189,7 @@ func (r *reader) consume(ctx context.Context, b *block) error {
 		if err != nil {
 			return fmt.Errorf("%s: the event that ends at %s: %w", r.from.Name, e.end, err)
 		}
-		if r.tracker.open && !wasOpen {
+		if (r.tracker.open || ends) && !wasOpen {
 			r.eventTime = e.time
 		}
 		if err := r.handle(ctx, e); err != nil {

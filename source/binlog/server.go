@@ -58,8 +58,7 @@ func (s *server) dial(ctx context.Context) (*mysqlconn.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A full pipeline stops reading, for as long as a DDL takes on the target.
-	if err := conn.Exec(ctx, "SET net_write_timeout = 86400, sql_mode = 'ALLOW_INVALID_DATES'; SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"); err != nil {
+	if err := conn.BecomeReader(ctx); err != nil {
 		conn.Close()
 		return nil, err
 	}
@@ -88,6 +87,12 @@ func (s *server) inspect(ctx context.Context) (err error) {
 	if s.dialect, err = dialect.Detect(ctx, s.Conn); err != nil {
 		return err
 	}
+	if s.dialect.SplitLog = s.config.StreamGroup != ""; s.dialect.IsCluster() {
+		name := s.dialect.IdentityVariable()
+		s.variables = map[string]string{"log_bin": "ON", "binlog_format": "ROW", "binlog_row_image": "FULL"} // as any binlog of its own is
+		s.variables[name], err = s.Value(ctx, "SELECT @@"+name)
+		return err
+	}
 	s.variables, err = s.Pairs(ctx, "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('"+strings.Join(variableNames, "', '")+"')")
 	return err
 }
@@ -96,7 +101,7 @@ func (s *server) inspect(ctx context.Context) (err error) {
 // named lock that one session takes and the other looks for.
 func (s *server) findTarget(ctx context.Context) error {
 	target := s.config.Target
-	if target == nil {
+	if target == nil || s.dialect.NoBinlog { // nothing is read back from there
 		return nil
 	}
 	conn, err := mysqlconn.Dial(ctx, "sink", target.Address, target.Account)
@@ -136,12 +141,21 @@ func (s *server) executed(ctx context.Context, conn *mysqlconn.Conn) (mysql.GTID
 	return s.parseGTIDs(text)
 }
 
-// head returns the end of the binlog. Every row that a session can see was logged
-// before it. A pipeline that only copies has no use for it, and gets zero.
+// head returns a place that the binlog has reached or will. Every row that a session can
+// see is logged before it. A pipeline that only copies has no use for it, and gets zero.
 func (s *server) head(ctx context.Context, conn *mysqlconn.Conn) (coordinates, error) {
 	if s.config.Mode == CopyOnly {
 		return coordinates{}, nil
 	}
+	if s.dialect.Stamped() {
+		now, err := s.now(ctx, conn)
+		return coordinates{tso: now}, err
+	}
+	return s.logEnd(ctx, conn)
+}
+
+// logEnd returns how far the binlog is written.
+func (s *server) logEnd(ctx context.Context, conn *mysqlconn.Conn) (coordinates, error) {
 	rows, err := conn.Rows(ctx, s.dialect.HeadQuery)
 	if err != nil {
 		return coordinates{}, s.explainRights(err, "REPLICATION CLIENT ON *.*")
@@ -150,7 +164,7 @@ func (s *server) head(ctx context.Context, conn *mysqlconn.Conn) (coordinates, e
 		return coordinates{}, s.binlogOff()
 	}
 	offset, err := strconv.ParseInt(rows[0][1], 10, 64)
-	return coordinates{rows[0][0], offset}, err
+	return coordinates{File: rows[0][0], Offset: offset}, err
 }
 
 // files lists the binlog, oldest file first, each with its size.
@@ -182,9 +196,23 @@ func (s *server) explainRights(err error, right string) error {
 
 var systemDatabases = []string{"mysql", "sys", "information_schema", "performance_schema"}
 
+func (s *server) isSystem(database string) bool {
+	return slices.Contains(systemDatabases, database) || slices.Contains(s.dialect.SystemDatabases, database)
+}
+
+// spellsOut reports whether the pipeline file names a table in full.
+func (s *server) spellsOut(name change.TableName) bool {
+	return slices.ContainsFunc(s.config.Tables, func(p change.Pattern) bool { return p.String() == name.String() })
+}
+
+// copiesView reports whether a name is to be read even if it is a view's.
+func (s *server) copiesView(name change.TableName) bool {
+	return s.dialect.NoBinlog && s.spellsOut(name)
+}
+
 // selects reports whether the pipeline file asks for a table.
 func (s *server) selects(table change.TableName) bool {
-	return s.config.Tables.Selects(table) && !isOwn(table) && !slices.Contains(systemDatabases, table.Database) &&
+	return s.config.Tables.Selects(table) && !isOwn(table) && !s.isSystem(table.Database) &&
 		(!s.isTarget || !s.config.Target.Writes(table))
 }
 

@@ -1,4 +1,4 @@
-// Package binlog reads a MySQL or MariaDB server: a copy of the selected tables,
+// Package binlog reads a MySQL-family server: a copy of the selected tables,
 // woven into the stream of their changes.
 //
 // One goroutine, the reader, owns all state and emits every batch. Events reach it
@@ -11,12 +11,13 @@ import (
 	"log/slog"
 
 	"millrace/internal/change"
+	"millrace/internal/dialect"
 	"millrace/internal/fault"
 	"millrace/internal/mysqlconn"
 	"millrace/source"
 )
 
-// Config is the `source` section for type mysql.
+// Config is the `source` section for the types mysql, polardbx, drds and gbase8a.
 type Config struct {
 	// Addresses are tried in order. They must be servers of one replication topology.
 	Addresses         []mysqlconn.Address `yaml:"address,required"`
@@ -25,6 +26,10 @@ type Config struct {
 	Mode              Mode            `yaml:"mode" choices:"copy+stream,stream,copy"`
 	// Start is where the first run streams from.
 	Start *source.Start `yaml:"start"`
+	// StreamGroup names the multi-stream binlog to read in place of PolarDB-X's global one.
+	StreamGroup string `yaml:"stream_group"`
+	// SkipTTLDeletes leaves out the deletes by which PolarDB-X archives expired rows.
+	SkipTTLDeletes bool `yaml:"skip_ttl_deletes"`
 	// Target is set if the sink is a MySQL-family server, and so may be this one.
 	Target *Target
 }
@@ -49,7 +54,11 @@ type Target struct {
 
 // Validate checks the settings against each other.
 func (c *Config) Validate() error {
-	switch {
+	switch traits := dialect.TraitsOf(c.System); {
+	case traits.NoBinlog && c.Mode != CopyOnly:
+		return fault.Fix(errors.New(traits.Product+" has no binlog to stream"), "remove `mode`, or set it to copy")
+	case !traits.Stamped() && (c.StreamGroup != "" || c.SkipTTLDeletes):
+		return fault.Fix(errors.New("stream_group and skip_ttl_deletes are for the type polardbx"), "remove them")
 	case len(c.Addresses) == 0 || len(c.Tables) == 0:
 		return fault.Fix(errors.New("address and tables cannot be empty"), `give an address, and patterns such as "shop.*"`)
 	case c.Start == nil:

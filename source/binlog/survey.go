@@ -25,7 +25,7 @@ func (s *server) list(ctx context.Context) (map[string]string, []change.TableNam
 		return nil, nil, err
 	}
 	maps.DeleteFunc(databases, func(name, _ string) bool {
-		return !s.config.Tables.Reaches(name) || slices.Contains(systemDatabases, name)
+		return !s.config.Tables.Reaches(name) || s.isSystem(name)
 	})
 	var tables []change.TableName
 	for _, database := range slices.Sorted(maps.Keys(databases)) {
@@ -38,7 +38,7 @@ func (s *server) list(ctx context.Context) (map[string]string, []change.TableNam
 		exists := func(table change.TableName) bool { return types[table.Name] != "" }
 		for _, name := range slices.Sorted(maps.Keys(types)) {
 			table := change.TableName{Database: database, Name: name}
-			if holdsRows := types[name] == "BASE TABLE" || types[name] == "SYSTEM VERSIONED"; holdsRows && s.selects(table) && !s.shadows(table, exists) {
+			if holdsRows := types[name] == "BASE TABLE" || types[name] == "SYSTEM VERSIONED" || s.copiesView(table); holdsRows && s.selects(table) && !s.shadows(table, exists) {
 				tables = append(tables, table)
 			}
 		}
@@ -55,8 +55,16 @@ func (s *server) fold(table change.TableName) change.TableName {
 }
 
 func (s *server) readTable(ctx context.Context, name change.TableName) (*change.Schema, error) {
-	schema, err := ddl.Read(ctx, s.Conn, s.dialect, name)
+	schema, err := s.define(ctx, s.Conn, name)
 	return schema, s.explainRights(err, "SELECT ON "+dialect.Table(name))
+}
+
+func (s *server) define(ctx context.Context, conn *mysqlconn.Conn, name change.TableName) (*change.Schema, error) {
+	schema, err := ddl.Read(ctx, conn, s.dialect, name)
+	if schema == nil && err == nil && s.copiesView(name) {
+		return ddl.ReadColumns(ctx, conn, s.dialect, name)
+	}
+	return schema, err
 }
 
 // actingParents lists the tables whose cascades reach a table directly.
@@ -163,6 +171,9 @@ func (r *reader) survey(ctx context.Context) error {
 func (r *reader) checkChains() error {
 	for parent, children := range r.children {
 		for _, child := range children {
+			if err := r.from.checkCascades(r.history.Table(child.Table)); err != nil {
+				return err
+			}
 			if err := checkChain(r.history.Table(parent), r.history.Table(child.Table)); err != nil && r.tables[parent] == nil {
 				return err
 			}

@@ -159,6 +159,7 @@ func (t *tracker) finish(e *event) {
 		t.at.Applied, t.at.AppliedIn = 0, ""
 	}
 	t.open, t.seeking, t.at.coordinates = false, false, e.end
+	t.at.Cut = e.cut
 	switch done := t.done.(type) {
 	case *mysql.MysqlGTIDSet:
 		if t.idKind == replication.ANONYMOUS_GTID_EVENT {

@@ -233,7 +233,7 @@ func (r *reader) newMapped(raw []byte) (*mapped, error) {
 	if !m.streams && len(m.links) == 0 {
 		return m, nil
 	}
-	hiddenKey := tableMap.NamesHiddenKey() || r.from.variables["implicit_primary_key"] != ""
+	hiddenKey := tableMap.NamesHiddenKey() || r.from.dialect.Shards() || r.from.variables["implicit_primary_key"] != ""
 	if m.decoder, err = rows.NewDecoder(tableMap, m.schema, ddl.HiddenColumns(r.from.dialect, m.schema), hiddenKey); err != nil {
 		return nil, fault.Fix(fmt.Errorf("%s, at %s: the rows of %s do not fit its definition: %w", r.from.Name, r.place(), name, err),
 			"a DDL may have run with sql_log_bin off; run `millrace recopy` with no table, to read every definition again")

@@ -34,6 +34,14 @@ type mark struct {
 // settleTime is far above the time between a commit's log write and its end.
 const settleTime = time.Second
 
+// settleDelay returns how long a logged transaction may stay hidden.
+func (s *server) settleDelay() time.Duration {
+	if s.dialect.Stamped() {
+		return 0
+	}
+	return settleTime + s.semiSyncTimeout()
+}
+
 // semiSyncTimeout returns how long the server may hide a logged transaction.
 func (s *server) semiSyncTimeout() time.Duration {
 	for _, prefix := range []string{"rpl_semi_sync_master_", "rpl_semi_sync_source_"} {
@@ -113,5 +121,5 @@ func (w *watermark) settled(ctx context.Context, conn *mysqlconn.Conn, m mark) (
 func (s *server) snapshotPosition(ctx context.Context, conn *mysqlconn.Conn) (coordinates, error) {
 	status, err := conn.Pairs(ctx, s.dialect.SnapshotQuery())
 	offset, _ := strconv.ParseInt(status["Binlog_snapshot_position"], 10, 64)
-	return coordinates{status["Binlog_snapshot_file"], offset}, err
+	return coordinates{File: status["Binlog_snapshot_file"], Offset: offset}, err
 }

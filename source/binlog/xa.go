@@ -119,7 +119,7 @@ func (s *server) findPrepare(ctx context.Context, name string, before coordinate
 		if err != nil || found.File != "" {
 			break
 		}
-		if before.before(coordinates{file.File, firstOffset}) {
+		if before.before(coordinates{File: file.File, Offset: firstOffset}) {
 			continue
 		}
 		_, err = s.replay(ctx, fileStart(file.File), func(t *tracker, e *event, _ bool) (bool, error) {

@@ -32,10 +32,23 @@ type Scanner struct {
 	Cursor Cursor
 	// Rows is the size of the next chunk, or 0 for the usual first size.
 	Rows int
+	// Dial opens the further sessions with which shards are read at once.
+	Dial func(context.Context) (*mysqlconn.Conn, error)
+
+	hints []string
+	lanes []*lane
 }
 
 // Next reads the next chunk, and reports whether it was the last.
 func (s *Scanner) Next(ctx context.Context, conn *mysqlconn.Conn) (chunk *change.Batch, last bool, err error) {
+	if dialect.TraitsOf(conn.System).Shards() {
+		return s.nextOfShards(ctx, conn)
+	}
+	return s.nextRange(ctx, conn, dialect.Table(s.Schema.Table))
+}
+
+// nextRange reads a chunk of the table that a session calls by that name.
+func (s *Scanner) nextRange(ctx context.Context, conn *mysqlconn.Conn, table string) (chunk *change.Batch, last bool, err error) {
 	if s.Rows == 0 {
 		s.Rows = firstRows
 		if slices.ContainsFunc(s.Schema.Columns, unbounded) {
@@ -44,7 +57,7 @@ func (s *Scanner) Next(ctx context.Context, conn *mysqlconn.Conn) (chunk *change
 	}
 	chunk = change.NewBatch()
 	started, cut := time.Now(), false
-	err = mysqlrow.Read(ctx, conn, s.Schema, s.query(), func() (*change.Batch, error) {
+	err = mysqlrow.Read(ctx, conn, s.Schema, s.query(table), func() (*change.Batch, error) {
 		if cut = chunk.Size() >= 2*chunkBytes; cut { // the rows have grown: the rest is read again
 			return nil, nil
 		}
@@ -72,12 +85,11 @@ func unbounded(column change.Column) bool {
 }
 
 // query spells "after the cursor" as ranges that every server finds in the index.
-func (s *Scanner) query() string {
-	table := dialect.Table(s.Schema.Table)
+func (s *Scanner) query(table string) string {
 	var order, ranges []string
 	equal := ""
 	for n, i := range s.Schema.Key {
-		name, direction, after := table+"."+dialect.Name(s.Schema.Columns[i].Name), "", " > "
+		name, direction, after := dialect.Name(s.Schema.Columns[i].Name), "", " > "
 		if s.descends(s.Schema.Columns[i].ID) {
 			direction, after = " DESC", " < "
 		}
@@ -123,6 +135,11 @@ func keyLiteral(column *change.Column, value change.Value) string {
 
 // Estimate returns the server's guess of a table's rows.
 func Estimate(ctx context.Context, conn *mysqlconn.Conn, table change.TableName) (int64, error) {
+	if dialect.TraitsOf(conn.System).IsCluster() { // whose plans have another form
+		count, err := conn.Value(ctx, "SELECT TABLE_ROWS FROM information_schema.TABLES WHERE TABLE_SCHEMA = "+dialect.Text(table.Database)+" AND TABLE_NAME = "+dialect.Text(table.Name))
+		rows, _ := strconv.ParseInt(count, 10, 64)
+		return rows, err
+	}
 	// The optimizer's figure is current, where information_schema's may be a day old.
 	rows, err := conn.Rows(ctx, "EXPLAIN /*!80032 FORMAT = TRADITIONAL */ SELECT * FROM "+dialect.Table(table))
 	if err != nil || len(rows) == 0 {
