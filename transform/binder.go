@@ -175,6 +175,9 @@ func (b *binder) finish() (*Bound, error) {
 	}
 	bound := b.output()
 	out := bound.Output
+	if len(out.Columns) == 0 && b.learning {
+		return nil, fault.Fix(errors.New("no record has shown a field"), "check with `millrace sample` that they are JSON objects, or list `fields` in parse_json")
+	}
 	if len(out.Columns) == 0 {
 		return nil, fault.Fix(errors.New("no field is left"), "keep at least one")
 	}

@@ -132,6 +132,8 @@ func TestParseJSON(t *testing.T) {
 		{`long`, `{"v":1.5}`, bad},
 		{`long`, `{"v":1,"v":null}`, "NULL"},
 		{`int`, `{"v":2147483648}`, bad},
+		{`int`, `{"v":" 7 "}`, "7"},
+		{`date`, `{"v":"2024/02/13"}`, "2024-02-13"},
 		{`boolean`, `{"v":true}`, "1"},
 		{`float`, `{"v":0.1}`, "0.1"},
 		{`double`, `{"v":"NaN"}`, bad},

@@ -72,7 +72,11 @@ func converter(column change.Column, to Type) (conversion, error) {
 func parser(to Type) conversion {
 	bad := misfit(to)
 	return func(f *frame, text change.Value) change.Value {
-		if v, ok := parse(f, to, text); ok {
+		v, ok := parse(f, to, text)
+		if !ok && !to.isText() { // as in "1, 2.5"
+			v, ok = parse(f, to, change.TextValue(strings.TrimSpace(text.Text())))
+		}
+		if ok {
 			return v
 		}
 		return f.fail(bad)

@@ -51,31 +51,35 @@ func (f *csvFormat) decode(_ context.Context, value []byte, events []event) ([]e
 	if lines.ReuseRecord, lines.FieldsPerRecord = true, -1; f.Delimiter != "" {
 		lines.Comma, _ = utf8.DecodeRuneInString(f.Delimiter)
 	}
+	columns := f.Columns
 	for f.out.Reset(); ; {
 		cells, err := lines.Read()
-		if errors.Is(err, io.EOF) {
+		switch {
+		case errors.Is(err, io.EOF) && len(events) == 0 && !slices.Equal(columns, f.Columns):
+			return nil, badRecord("the record is a header with other columns than `csv.columns`, or in another order", "correct `csv.columns`")
+		case errors.Is(err, io.EOF):
 			return events, nil
-		}
-		if err != nil { // it names a line and a column, and no value
+		case err != nil: // it names a line and a column, and no value
 			return nil, badRecord("the value is not CSV: "+err.Error(), "double each quote, and put the value that holds it in quotes; or set `csv.delimiter`")
 		}
-		line, _ := lines.FieldPos(0)
-		for len(cells) > len(f.Columns) && isBlank(cells[len(cells)-1]) {
+		for len(cells) > len(columns) && isBlank(cells[len(cells)-1]) {
 			cells = cells[:len(cells)-1]
 		}
-		switch {
-		case !slices.ContainsFunc(cells, func(cell string) bool { return !isBlank(cell) }), slices.EqualFunc(cells, f.Columns, sameName):
-			continue // an empty line, or the header
-		case len(cells) != len(f.Columns):
-			return nil, badRecord(fmt.Sprintf("line %d has %d values, and `csv.columns` names %d", line, len(cells), len(f.Columns)),
-				"correct the record, `csv.columns` or `csv.delimiter`")
-		case f.isOtherHeader(cells):
-			return nil, badRecord(fmt.Sprintf("line %d is a header with the columns in another order", line), "correct the record, or `csv.columns`")
+		if !slices.ContainsFunc(cells, func(cell string) bool { return !isBlank(cell) }) {
+			continue
+		}
+		if header := f.header(cells); header != nil {
+			columns = header
+			continue
+		}
+		if line, _ := lines.FieldPos(0); len(cells) != len(columns) {
+			return nil, badRecord(fmt.Sprintf("line %d has %d values between the delimiters %q, for %d columns", line, len(cells), lines.Comma, len(columns)),
+				"correct the record, `csv.columns` or `csv.delimiter`; a line ends in LF or CRLF")
 		}
 		start := len(f.out.Bytes())
 		f.out.ObjStart()
 		for i, cell := range cells {
-			if f.out.FieldStart(f.Columns[i]); cell == "" {
+			if f.out.FieldStart(columns[i]); cell == "" {
 				f.out.Null()
 			} else {
 				f.out.Str(cell)
@@ -86,12 +90,19 @@ func (f *csvFormat) decode(_ context.Context, value []byte, events []event) ([]e
 	}
 }
 
-func (f *csvFormat) isOtherHeader(cells []string) bool {
-	return !slices.ContainsFunc(f.Columns, func(name string) bool {
-		return !slices.ContainsFunc(cells, func(cell string) bool { return sameName(cell, name) })
-	})
+// header returns the columns of the record's further lines, if a line names all of ours.
+func (f *csvFormat) header(cells []string) (columns []string) {
+	for _, name := range f.Columns {
+		at := slices.IndexFunc(cells, func(cell string) bool { return strings.EqualFold(strings.TrimSpace(cell), name) })
+		if at < 0 {
+			return nil
+		}
+		if columns == nil {
+			columns = slices.Clone(cells)
+		}
+		columns[at] = name
+	}
+	return columns
 }
 
 func isBlank(cell string) bool { return strings.TrimSpace(cell) == "" }
-
-func sameName(cell, column string) bool { return strings.EqualFold(strings.TrimSpace(cell), column) }

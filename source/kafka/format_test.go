@@ -37,8 +37,9 @@ func TestTombstonesAndLimits(t *testing.T) {
 func TestCSV(t *testing.T) {
 	convert(t, Config{Format: "csv", CSV: &CSV{Columns: []string{"id", "name"}}}, map[string]string{
 		"\uFEFFID, Name\r\n1,\"a,\"\"b\"\"\"\r\n,\r\n2,,\r\n": `{"id":"1","name":"a,\"b\""} {"id":"2","name":null}`,
-		"1,a\n2;b":     "line 2 has 1 values, and `csv.columns` names 2",
-		"name,id\na,1": "line 1 is a header with the columns in another order",
+		"1,a\n2;b":     "line 2 has 1 values between the delimiters ',', for 2 columns",
+		"name,id\na,1": `{"name":"a","id":"1"}`,
+		"name,id":      "the record is a header with other columns than `csv.columns`, or in another order",
 		`1,a"b`:        `the value is not CSV: parse error on line 1, column 4: bare " in non-quoted-field`,
 		"1,caf\xe9":    `field "__value__": the value is not UTF-8 text`,
 	})
