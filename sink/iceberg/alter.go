@@ -148,7 +148,14 @@ func (s *session) plan(ctx context.Context, o *outcome) (*target, *proposal, err
 	if err != nil {
 		return nil, nil, err
 	}
-	if !o.altered && !o.emptied && (!o.ends || origin.copy == nil) {
+	rekeyed := s.ledger.Tables[o.origin.Key()].Key != origin.settings.key() && o.origin == o.name
+	if rekeyed && !s.claim.AcceptChange {
+		return nil, nil, fault.Fix(errors.New("`primary_key` or `version` has changed, so its old rows would follow another rule than the new"),
+			"run `millrace recopy` to write it again, or run with --accept-change to keep the old rows as they are")
+	} else if rekeyed {
+		s.log.Warn("the old rows stay as they are under the new key; `millrace recopy` writes them again", "table", o.name.String())
+	}
+	if !o.altered && !o.emptied && !rekeyed && (!o.ends || origin.copy == nil) {
 		return origin, nil, origin.bind(origin.version.Metadata)
 	}
 	schema, spec, err := origin.shape(origin.version.Metadata)
@@ -160,7 +167,11 @@ func (s *session) plan(ctx context.Context, o *outcome) (*target, *proposal, err
 		return nil, nil, err
 	}
 	t, fields, by := origin, e.fields(), partitionsOf(spec, e.names())
-	rewrite := e.rewrite || o.emptied || o.origin != o.name || len(by) != spec.NumFields()
+	began, masks := time.Now().UTC(), o.after.Retains && slices.ContainsFunc(o.after.Columns, func(c change.Column) bool {
+		was := o.before.FindID(c.ID)
+		return c.Computed && was >= 0 && !o.before.Columns[was].Computed
+	})
+	rewrite := e.rewrite || o.emptied || masks || o.origin != o.name || len(by) != spec.NumFields()
 	if o.origin != o.name {
 		if t, by, err = s.destination(ctx, o, fields, by); err != nil {
 			return nil, nil, err
@@ -185,8 +196,11 @@ func (s *session) plan(ctx context.Context, o *outcome) (*target, *proposal, err
 		if err = t.load(ctx, s.writer, listOf(t.version.SnapshotByName(copyBranch))); err == nil {
 			err = s.stageWhole(ctx, p, m)
 		}
-	case len(p.Updates) == 0:
+	case len(p.Updates) == 0 && !rekeyed:
 		p = nil
+	}
+	if err == nil && masks {
+		p.Purge = began
 	}
 	return t, p, err
 }
@@ -276,7 +290,7 @@ func (s *session) planNew(ctx context.Context, o *outcome) (*target, *proposal, 
 
 // mayHide reports whether processors change a definition's values or leave a field out.
 func mayHide(old *iceberg.Schema, definition *change.Schema) bool {
-	return slices.ContainsFunc(definition.Columns, func(c change.Column) bool { return c.Computed }) ||
+	return slices.ContainsFunc(definition.Columns, isComputed) ||
 		slices.ContainsFunc(old.Fields(), func(f iceberg.NestedField) bool { return definition.Find(f.Name) < 0 })
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"time"
 
 	"millrace/internal/change"
@@ -32,6 +33,13 @@ type Settings struct {
 	PrimaryKey []string `yaml:"primary_key"`
 	// Version names a column: among rows of one key, the greater value wins.
 	Version string `yaml:"version"`
+}
+
+func (s Settings) key() string {
+	if len(s.PrimaryKey) == 0 && s.Version == "" {
+		return ""
+	}
+	return fmt.Sprintf("%q %q", slices.Sorted(slices.Values(s.PrimaryKey)), s.Version)
 }
 
 // TableRule gives some tables settings of their own.

@@ -3,6 +3,7 @@ package iceberg
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"millrace/checkpoint"
@@ -73,10 +74,25 @@ func (s *session) Write(ctx context.Context, batch *change.Batch) error {
 			first := batch.Rejected[rejected]
 			return fmt.Errorf("table %s, from %s at offset %d: %w", t.name, batch.Stream, first.Change.Offset, first.Reason)
 		}
+		if erasesShard(&changes[n-1]) {
+			t.purge = time.Now().UTC()
+			if err := t.rows.Scrub(ctx); err != nil {
+				return inTable(t.name, err)
+			}
+		}
 		changes = changes[n:]
 	}
 	return nil
 }
+
+// erasesShard reports whether a change may remove rows for a new mask to hide. A
+// merged table is not rebuilt, but loses one shard's rows at a time, by cascades that
+// stem from no event.
+func erasesShard(c *change.Change) bool {
+	return c.Op == change.Cascade && c.After == nil && c.Time == 0 && c.Schema.Retains && slices.ContainsFunc(c.Schema.Columns, isComputed)
+}
+
+func isComputed(c change.Column) bool { return c.Computed }
 
 // Find implements sink.Finder.
 func (s *session) Find(ctx context.Context, cascade *change.Change, into *change.Batch) error {
@@ -124,7 +140,7 @@ func (s *session) Commit(ctx context.Context, update checkpoint.Entries) error {
 		})
 	})
 	for _, t := range dirty {
-		if t.dirty = false; err == nil {
+		if t.dirty, t.purge = false, (time.Time{}); err == nil {
 			err = s.maintain(ctx, t)
 		}
 	}
@@ -134,6 +150,7 @@ func (s *session) Commit(ctx context.Context, update checkpoint.Entries) error {
 // proposeChanges returns nil if the changes have come to nothing.
 func (t *target) proposeChanges(ctx context.Context) (_ *proposal, err error) {
 	p := t.propose()
+	p.Purge = t.purge
 	if p.Snapshot, p.contents, err = t.stage(ctx, t.version.Metadata, nil, false); p.Snapshot == nil {
 		return nil, err
 	}
@@ -235,6 +252,7 @@ func (p *proposal) enter(next *state) {
 	if stored.UUID != p.UUID {
 		stored = record{UUID: p.UUID, Swept: time.Now().UTC()}
 	}
+	stored.Key = p.target.settings.key()
 	stored.Commit, stored.Copy, stored.Schema, stored.List = p.Commit, p.Copy, p.schema, listOf(p.target.version.CurrentSnapshot())
 	if p.Snapshot != nil && p.Copy == nil {
 		stored.List = p.Snapshot.ManifestList

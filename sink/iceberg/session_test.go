@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -18,6 +19,7 @@ import (
 	"millrace/checkpoint"
 	"millrace/internal/change"
 	"millrace/sink"
+	"millrace/sink/lake"
 )
 
 // Each write in turn fails: on a full disk, or after it has landed. The view then
@@ -114,6 +116,43 @@ func TestForeignDeleteStays(t *testing.T) {
 		want = append(want, fmt.Sprint(100+id, " 2"))
 	}
 	f.want(keyed, want...)
+}
+
+// One delete file covers two data files, of which we rewrite only one's deletes.
+func TestForeignDeleteFileServesSeveralFiles(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, Config{})
+	opened := f.open(sink.Claim{}, keyed)
+	f.must(commit(opened, "position", 1, insert(keyed, 1, 0), insert(keyed, 2, 0)))
+	f.must(commit(opened, "position", 2, insert(keyed, 3, 0), insert(keyed, 4, 0)))
+	var rows []change.Row
+	for _, path := range f.files("db/keyed/data/*") {
+		rows = append(rows, change.Row{change.TextValue(path), change.IntValue(0)})
+	}
+	deletes, err := lake.WriteRows(t.Context(), f.store, f.folder+"/theirs.parquet", positionDeletes.Columns, slices.Values(rows))
+	f.must(err)
+	builder, err := iceberg.NewDataFileBuilder(*iceberg.UnpartitionedSpec, iceberg.EntryContentPosDeletes, deletes.Path, iceberg.ParquetFile, nil, nil, nil, 2, deletes.Size)
+	f.must(err)
+	tx := f.engine(keyed).NewTransaction()
+	f.must(tx.NewRowDelta(nil).AddDeletes(builder.Build()).Commit(t.Context()))
+	_, err = tx.Commit(t.Context())
+	f.must(err)
+	f.must(commit(opened, "position", 3, insert(keyed, 2, 1)))
+	f.want(keyed, "2 1", "4 0")
+	f.must(commit(opened, "position", 4, insert(keyed, 4, 1)))
+	if f.want(keyed, "2 1", "4 1"); f.engine(keyed).CurrentSnapshot().Summary.Properties["total-delete-files"] != "0" {
+		t.Error("the delete file has outlived its data files")
+	}
+}
+
+func TestViewStaysAtItsState(t *testing.T) {
+	t.Parallel()
+	f, early := newFixture(t, Config{}), newHistory(2, 10, 8)
+	f.must(f.run(early))
+	view, err := f.View(t.Context())
+	f.must(err)
+	f.must(f.run(newHistory(12, 10, 8)))
+	f.same(keyed, f.scan(view, keyed), early.keyed)
 }
 
 func TestRollbackIsNoticed(t *testing.T) {

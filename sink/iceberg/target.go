@@ -40,7 +40,8 @@ type target struct {
 	rows     *lake.Table
 	contents *contents
 	dirty    bool
-	rest     int // commits to let pass before maintenance is tried again
+	purge    time.Time // for the next commit
+	rest     int       // commits to let pass before maintenance is tried again
 	swept    time.Time
 }
 

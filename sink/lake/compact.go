@@ -55,14 +55,37 @@ func (t *Table) Compact(ctx context.Context) (bool, error) {
 			break
 		}
 		total += f.liveBytes()
-		err := t.read(ctx, f, t.Schema, f.LiveRows(), func(batch *change.Batch) error { return t.Append(ctx, batch) })
-		if err != nil {
+		if err := t.rewrite(ctx, f); err != nil {
 			return false, err
 		}
 		f.replaced = true
-		f.Kill(f.LiveRows())
 	}
 	return total > 0, t.writer.Flush(ctx)
+}
+
+func (t *Table) rewrite(ctx context.Context, f *File) error {
+	rows := f.LiveRows()
+	f.Kill(rows)
+	return t.read(ctx, f, t.Schema, rows, func(batch *change.Batch) error { return t.Append(ctx, batch) })
+}
+
+// Scrub rewrites every file that has deleted rows, so that the table needs no file
+// which holds one.
+func (t *Table) Scrub(ctx context.Context) error {
+	if t.Opaque != nil {
+		return t.Opaque
+	}
+	if err := t.writer.Flush(ctx); err != nil {
+		return err
+	}
+	for _, f := range t.Files() {
+		if !f.Deleted.IsEmpty() {
+			if err := t.rewrite(ctx, f); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // Append adds stored rows that are known to replace none.

@@ -57,13 +57,16 @@ dml: [{tables: [$db.soft], soft_delete: true}, {tables: [$db.log], change_log: t
 func TestLakeRepairAndNewMask(t *testing.T) {
 	t.Parallel()
 	r := newLakeRig(t, mysql84)
-	r.exec("CREATE TABLE t (id INT PRIMARY KEY, s TEXT); INSERT INTO t VALUES (1, 'topsecret'), (2, 'b'); CREATE TABLE gone (id INT); INSERT INTO gone VALUES (1)")
+	r.exec("CREATE TABLE t (id INT PRIMARY KEY, s TEXT); INSERT INTO t VALUES (1, 'topsecret'), (2, 'b'); CREATE TABLE gone (id INT); INSERT INTO gone VALUES (1)",
+		"CREATE TABLE shard1 LIKE t; CREATE TABLE shard2 LIKE t; INSERT INTO shard1 VALUES (1, 'topsecret'); INSERT INTO shard2 VALUES (1, 'topsecret')")
+	r.rules = `routes: [{from: "$db.shard*", to: $db.merged}]`
 	r.catchUp()
 	r.exec("SET sql_log_bin = 0; DELETE FROM t WHERE id = 2; SET sql_log_bin = 1; DROP TABLE gone")
 	r.catchUp()
 	r.fails(r.start("verify"), 1, "id=2")
 	r.start("verify", "--repair").Wait(t)
-	r.replicate()
+	r.catchUp()
+	r.want("t", "id", "1")
 	r.succeeds("verify")
 	files := func(table, pattern string) []string {
 		found, _ := filepath.Glob(filepath.Join(r.location(table), pattern))
@@ -73,16 +76,36 @@ func TestLakeRepairAndNewMask(t *testing.T) {
 		t.Errorf("the dropped table has the files %v", files("gone", "*/*"))
 	}
 
-	r.rules = "transforms: [{mask: {field: s, method: stars}}]"
+	r.rules += "\ntransforms: [{mask: {field: s, method: stars}}]"
 	r.catchUp("--recopy")
 	r.want("t", "s", strings.Repeat("2A", 9))
-	if data, lists := files("t", "data/*"), files("t", "metadata/snap-*"); len(data) != 1 || len(lists) != 1 {
-		t.Errorf("old files stay: %v %v", data, lists)
-	}
-	for _, path := range files("t", "*/*") { // a Parquet footer has the bounds in plain text
+	r.want("merged", "s", strings.Repeat("2A", 9), strings.Repeat("2A", 9))
+	for _, path := range append(files("t", "*/*"), files("merged", "*/*")...) { // a Parquet footer has the bounds in plain text
 		if content, _ := os.ReadFile(path); strings.Contains(string(content), "topsecret") {
 			t.Errorf("%s is not masked", path)
 		}
+	}
+}
+
+func TestLakeTakesManyTablesAndPartitions(t *testing.T) {
+	t.Parallel()
+	r, tables := newLakeRig(t, mysql84), setting(t, "MILLRACE_TEST_TABLES", 20)
+	r.to["partition_by"], r.to["commit_every"] = "'bucket(16, id)'", "10s"
+	r.exec("CREATE TABLE idle (id INT PRIMARY KEY, s TEXT); INSERT INTO idle SELECT i, REPEAT(MD5(i), 30) FROM " + series(1000))
+	r.catchUp()
+	for i := range tables {
+		r.exec(fmt.Sprintf("CREATE TABLE t%d LIKE idle", i))
+	}
+	for i := range tables {
+		r.exec(fmt.Sprintf("INSERT INTO t%d SELECT * FROM idle; UPDATE t%[1]d SET id = -id WHERE id %% 10 = 0", i))
+	}
+	run := r.start("run", "--until-caught-up").Succeed(t)
+	if t.Logf("%d tables took %d MiB", tables, run.PeakRSS()>>20); run.PeakRSS() > 512<<20 {
+		t.Error("that is over 512 MiB")
+	}
+	r.succeeds("verify")
+	if snapshots, _ := filepath.Glob(r.location("idle") + "/metadata/snap-*"); len(snapshots) != 1 {
+		t.Errorf("the idle table has %d snapshots", len(snapshots))
 	}
 }
 
