@@ -148,14 +148,7 @@ func (s *session) plan(ctx context.Context, o *outcome) (*target, *proposal, err
 	if err != nil {
 		return nil, nil, err
 	}
-	rekeyed := s.ledger.Tables[o.origin.Key()].Key != origin.settings.key() && o.origin == o.name
-	if rekeyed && !s.claim.AcceptChange {
-		return nil, nil, fault.Fix(errors.New("`primary_key` or `version` has changed, so its old rows would follow another rule than the new"),
-			"run `millrace recopy` to write it again, or run with --accept-change to keep the old rows as they are")
-	} else if rekeyed {
-		s.log.Warn("the old rows stay as they are under the new key; `millrace recopy` writes them again", "table", o.name.String())
-	}
-	if !o.altered && !o.emptied && !rekeyed && (!o.ends || origin.copy == nil) {
+	if !o.altered && !o.emptied && (!o.ends || origin.copy == nil) {
 		return origin, nil, origin.bind(origin.version.Metadata)
 	}
 	schema, spec, err := origin.shape(origin.version.Metadata)
@@ -196,7 +189,7 @@ func (s *session) plan(ctx context.Context, o *outcome) (*target, *proposal, err
 		if err = t.load(ctx, s.writer, listOf(t.version.SnapshotByName(copyBranch))); err == nil {
 			err = s.stageWhole(ctx, p, m)
 		}
-	case len(p.Updates) == 0 && !rekeyed:
+	case len(p.Updates) == 0:
 		p = nil
 	}
 	if err == nil && masks {

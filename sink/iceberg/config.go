@@ -35,17 +35,10 @@ type Settings struct {
 	Version string `yaml:"version"`
 }
 
-func (s Settings) key() string {
-	if len(s.PrimaryKey) == 0 && s.Version == "" {
-		return ""
-	}
-	return fmt.Sprintf("%q %q", slices.Sorted(slices.Values(s.PrimaryKey)), s.Version)
-}
-
-// TableRule gives some tables settings of their own.
+// TableRule gives some tables partitions of their own.
 type TableRule struct {
-	Match    change.Patterns `yaml:"match,required"`
-	Settings Settings        `yaml:",inline"`
+	Match       change.Patterns `yaml:"match,required"`
+	PartitionBy []Partition     `yaml:"partition_by"`
 }
 
 // Retention bounds the history of the tables that the sink has created.
@@ -92,19 +85,11 @@ func (c *Config) nameOf(target change.TableName) (change.TableName, error) {
 	return target, nil
 }
 
-// settingsOf returns the first matching rule's settings, laid over the sink's.
+// settingsOf returns the sink's settings, with the partitions of the first matching rule.
 func (c *Config) settingsOf(name change.TableName) Settings {
-	for _, rule := range c.Tables {
-		if own := rule.Settings; rule.Match.Selects(name) {
-			if own.PartitionBy == nil {
-				own.PartitionBy = c.Settings.PartitionBy
-			}
-			if own.PrimaryKey == nil {
-				own.PrimaryKey = c.Settings.PrimaryKey
-			}
-			own.Version = cmp.Or(own.Version, c.Settings.Version)
-			return own
-		}
+	settings := c.Settings
+	if at := slices.IndexFunc(c.Tables, func(rule TableRule) bool { return rule.Match.Selects(name) }); at >= 0 {
+		settings.PartitionBy = c.Tables[at].PartitionBy
 	}
-	return c.Settings
+	return settings
 }

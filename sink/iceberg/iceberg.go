@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"strings"
 	"sync"
 
 	"millrace/checkpoint"
@@ -44,6 +45,9 @@ func (s *Sink) stateTable() change.TableName {
 	name := change.TableName{Database: cmp.Or(s.config.StateSchema, "_millrace"), Name: s.pipeline}
 	if single := change.ParseTableName(s.config.Table); s.config.Table != "" {
 		name.Name = single.Database + "__" + single.Name
+	}
+	if s.config.Catalog != nil && s.config.Catalog.Type == "rest" { // several allow no other names
+		name.Database, name.Name = cmp.Or(s.config.StateSchema, "millrace"), strings.NewReplacer("-", "_", ".", "_").Replace(strings.ToLower(name.Name))
 	}
 	return name
 }

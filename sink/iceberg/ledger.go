@@ -47,8 +47,6 @@ type record struct {
 	// List and Schema give the rows that agree with the state.
 	List   string `json:"list,omitempty"`
 	Schema int    `json:"schema"`
-	// Key is the settings under which its rows replace each other.
-	Key string `json:"key,omitempty"`
 	// Copy is set while the table is rebuilt on its copy branch.
 	Copy *rebuild `json:"copy,omitempty"`
 	// Swept is when orphans were last looked for.

@@ -9,6 +9,7 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -219,7 +220,7 @@ func reachable(ctx context.Context, store lake.Store, snapshots []table.Snapshot
 }
 
 var (
-	ownFile   = regexp.MustCompile(`^(?:snap-)?([0-9a-f]{12})-([0-9a-f-]{36})[.-]`)
+	timedUUID = regexp.MustCompile(`[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}`)
 	draftFile = regexp.MustCompile(`^\.[A-Z2-7]{26}\.tmp$`)
 )
 
@@ -241,8 +242,8 @@ func sweep(ctx context.Context, v *version, before time.Time) error {
 		}
 		err = inParallel(entries, func(_ int, entry lake.Entry) error {
 			orphan := draftFile.MatchString(entry.Name) && entry.Modified.Before(before)
-			if match := ownFile.FindStringSubmatch(entry.Name); match != nil && match[1] == v.uuid()[24:] && !names[entry.Name] {
-				id, err := uuid.Parse(match[2])
+			if strings.Contains(entry.Name, v.tag()) && !names[entry.Name] {
+				id, err := uuid.Parse(timedUUID.FindString(entry.Name))
 				orphan = err == nil && time.Unix(id.Time().UnixTime()).Before(before)
 			}
 			if !orphan {

@@ -125,7 +125,7 @@ func (w *manifestWriter) finish(ctx context.Context) error {
 	if err := w.encoder.Close(); err != nil {
 		return err
 	}
-	file, err := w.encoder.ToManifestFile(newPath(w.version, "metadata", "", "-m.avro"), int64(w.buffer.Len()))
+	file, err := w.encoder.ToManifestFile(newPath(w.version, manifestPath), int64(w.buffer.Len()))
 	if err != nil {
 		return err
 	}
@@ -149,7 +149,7 @@ func writeList(ctx context.Context, v *version, s *table.Snapshot, manifests []m
 	if err := iceberg.WriteManifestList(v.Version(), &list, s.SnapshotID, s.ParentSnapshotID, &s.SequenceNumber, v.NextRowID(), files); err != nil {
 		return nil, err
 	}
-	s.ManifestList = newPath(v, "metadata", "snap-", ".avro")
+	s.ManifestList = newPath(v, listPath)
 	if err := lake.WriteFile(ctx, v.store, s.ManifestList, list.Bytes(), false); err != nil {
 		return nil, err
 	}

@@ -57,7 +57,6 @@ func (s *session) known(ctx context.Context, name change.TableName, definition *
 }
 
 func (s *session) Write(ctx context.Context, batch *change.Batch) error {
-	rejected := len(batch.Rejected)
 	for changes := batch.Changes; len(changes) > 0; {
 		n := 1
 		for n < len(changes) && changes[n].Schema == changes[0].Schema {
@@ -69,10 +68,6 @@ func (s *session) Write(ctx context.Context, batch *change.Batch) error {
 		}
 		if err := t.rows.Write(ctx, batch, changes[:n]); err != nil {
 			return fmt.Errorf("table %s, from %s near offset %d: %w", t.name, batch.Stream, changes[0].Offset, err)
-		}
-		if len(batch.Rejected) > rejected {
-			first := batch.Rejected[rejected]
-			return fmt.Errorf("table %s, from %s at offset %d: %w", t.name, batch.Stream, first.Change.Offset, first.Reason)
 		}
 		if erasesShard(&changes[n-1]) {
 			t.purge = time.Now().UTC()
@@ -252,7 +247,6 @@ func (p *proposal) enter(next *state) {
 	if stored.UUID != p.UUID {
 		stored = record{UUID: p.UUID, Swept: time.Now().UTC()}
 	}
-	stored.Key = p.target.settings.key()
 	stored.Commit, stored.Copy, stored.Schema, stored.List = p.Commit, p.Copy, p.schema, listOf(p.target.version.CurrentSnapshot())
 	if p.Snapshot != nil && p.Copy == nil {
 		stored.List = p.Snapshot.ManifestList

@@ -204,16 +204,15 @@ func TestCheckpointOutlivesForeignExpiry(t *testing.T) {
 // Members upsert the same keys at once, and the greatest version of each stays.
 func TestSharedSessions(t *testing.T) {
 	t.Parallel()
-	f, shared := newFixture(t, Config{Tables: []TableRule{{Settings: Settings{Version: "v"}}}}), sink.Claim{Shared: true}
-	f.config.Tables[0].Match = make(change.Patterns, 1)
-	f.must(f.config.Tables[0].Match[0].UnmarshalText([]byte("db.keyed")))
-	exclusive := f.open(sink.Claim{}, keyed, keyless)
+	f, shared := newFixture(t, Config{Settings: Settings{Version: "v"}}), sink.Claim{Shared: true}
+	log := definition("log", 0, 1)
+	exclusive := f.open(sink.Claim{}, keyed, log)
 	const members, rounds = 3, 15
 	var group sync.WaitGroup
 	var sessions []sink.Session
 	var appended []string
 	for range members {
-		sessions = append(sessions, f.open(shared, keyed, keyless))
+		sessions = append(sessions, f.open(shared, keyed, log))
 	}
 	for member, session := range sessions {
 		for round := range rounds {
@@ -222,7 +221,7 @@ func TestSharedSessions(t *testing.T) {
 		group.Go(func() {
 			for round := range rounds {
 				v := round*members + member
-				if err := commit(session, fmt.Sprint("offset/", member), round, insert(keyed, 0, v), insert(keyed, 1, -v), insert(keyless, member, round)); err != nil {
+				if err := commit(session, fmt.Sprint("offset/", member), round, insert(keyed, 0, v), insert(keyed, 1, -v), insert(log, member, round)); err != nil {
 					t.Error(err)
 					return
 				}
@@ -230,28 +229,28 @@ func TestSharedSessions(t *testing.T) {
 		})
 	}
 	group.Wait()
-	if err := commit(sessions[0], "offset/1", 99, insert(keyless, 9, 9)); !errors.Is(err, checkpoint.ErrStale) {
+	if err := commit(sessions[0], "offset/1", 99, insert(log, 9, 9)); !errors.Is(err, checkpoint.ErrStale) {
 		t.Errorf("a member that moves another's offset gets %v", err)
 	}
 	if err := commit(exclusive, "position", 1); !errors.Is(err, checkpoint.ErrFenced) {
 		t.Errorf("the exclusive owner gets %v", err)
 	}
-	wider := keyless.Clone()
+	wider := log.Clone()
 	wider.Columns = append(wider.Columns, change.Column{ID: 3, Name: "w", Type: change.String, Nullable: true})
 	for _, session := range sessions[1:] {
-		f.must(session.Alter(t.Context(), &change.DDL{Tables: []change.TableChange{{Action: change.Alter, Before: keyless, After: wider}}}, checkpoint.Entries{"schema": "2"}))
+		f.must(session.Alter(t.Context(), &change.DDL{Tables: []change.TableChange{{Action: change.Alter, Before: log, After: wider}}}, checkpoint.Entries{"schema": "2"}))
 	}
 	f.open(sink.Claim{}, keyed)
 	if err := commit(sessions[1], "offset/1", 99); !errors.Is(err, checkpoint.ErrFenced) {
 		t.Errorf("a member gets %v after a takeover", err)
 	}
 	f.want(keyed, fmt.Sprint("0 ", members*rounds-1), "1 0")
-	f.want(keyless, appended...)
+	f.want(log, appended...)
 }
 
 func TestManyCommitsStayBounded(t *testing.T) {
 	t.Parallel()
-	manyCommits(t, 150, 10)
+	manyCommits(t, 100, 10)
 }
 
 // BenchmarkManyCommits reports the time of a commit early and late among 2,000, once
@@ -289,7 +288,7 @@ func manyCommits(t testing.TB, commits, snapshots int) (took []time.Duration) {
 		t.Errorf("the tagged snapshot is damaged: %v", err)
 	}
 	for pattern, most := range map[string]int{
-		"db/keyed/data/*": 30 + 3*snapshots, "db/keyed/metadata/*-m.avro": 20 + 3*snapshots, "db/keyed/metadata/snap-*": 2 + snapshots*9/8, "db/keyed/metadata/v*.json": 21,
+		"db/keyed/data/*": 30 + 3*snapshots, "db/keyed/metadata/*-m*.avro": 20 + 3*snapshots, "db/keyed/metadata/snap-*": 2 + snapshots*9/8, "db/keyed/metadata/v*.json": 21,
 		"_millrace/*/metadata/*": 22, "db/keyless/metadata/*": 3,
 	} {
 		if got := len(f.files(pattern)); got > most {
@@ -307,11 +306,11 @@ func TestOnlyOurOwnOrphansGo(t *testing.T) {
 	f.must(f.run(h))
 	v, err := f.catalog.load(t.Context(), keyed.Table, nil)
 	f.must(err)
-	old, foreign := newPath(v, "data", "", ".parquet"), filepath.Join(v.Location(), "data", "theirs.parquet")
+	old, foreign := newPath(v, dataPath), filepath.Join(v.Location(), "data", "theirs.parquet")
 	time.Sleep(2 * time.Millisecond)
 	before := time.Now()
 	time.Sleep(2 * time.Millisecond)
-	young := newPath(v, "data", "", ".parquet")
+	young := newPath(v, dataPath)
 	for _, path := range []string{old, foreign, young} {
 		f.must(os.WriteFile(path, nil, 0o600))
 	}

@@ -142,14 +142,14 @@ func (s *staging) writeDeletes(ctx context.Context, d deleteFile) (iceberg.DataF
 		d.positions.Iterate(func(position uint32) bool { bitmap.Set(uint64(position)); return true })
 		vectors := dv.NewDVWriter(fileIO{ctx, s.version.store}, func(int32) *iceberg.PartitionSpec { return spec })
 		vectors.Load(d.of.path, bitmap, int32(d.of.spec), d.of.partition)
-		files, err := vectors.Flush(ctx, newPath(s.version, "data", "", "-deletes.puffin"))
+		files, err := vectors.Flush(ctx, newPath(s.version, vectorPath))
 		if err != nil {
 			return nil, err
 		}
 		return files[0], nil
 	}
 	row := change.Row{change.TextValue(d.of.path), change.Null}
-	f, err := lake.WriteRows(ctx, s.version.store, newPath(s.version, "data", "", "-deletes.parquet"), positionDeletes.Columns, func(yield func(change.Row) bool) {
+	f, err := lake.WriteRows(ctx, s.version.store, newPath(s.version, deletesPath), positionDeletes.Columns, func(yield func(change.Row) bool) {
 		d.positions.Iterate(func(position uint32) bool { row[1] = change.IntValue(int64(position)); return yield(row) })
 	})
 	if err != nil {

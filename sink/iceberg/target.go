@@ -3,11 +3,13 @@ package iceberg
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/apache/iceberg-go"
@@ -102,13 +104,29 @@ func (t *target) bind(m table.Metadata) error {
 	}
 	v := t.version
 	t.layout.Store, t.layout.PartitionOf = v.store, t.partitions.of
-	t.layout.NewPath = func() string { return newPath(v, "data", "", ".parquet") }
+	t.layout.NewPath = func() string { return newPath(v, dataPath) }
 	return nil
 }
 
-// newPath names a file. The name tells which table made it, and when.
-func newPath(v *version, folder, prefix, suffix string) string {
-	return folderOf(v, folder) + "/" + prefix + v.uuid()[24:] + "-" + uuid.Must(uuid.NewV7()).String() + suffix
+// The paths of our files within a table, from its tag and a UUID that tells their age.
+// They follow the Java library's names, since some stores accept no others.
+const (
+	dataPath     = "data/%s-%s.parquet"
+	deletesPath  = "data/%s-%s-deletes.parquet"
+	vectorPath   = "data/%s-%s-deletes.puffin"
+	manifestPath = "metadata/%[2]s-m%[1]s.avro"
+	listPath     = "metadata/snap-%s-0-%s.avro"
+)
+
+// tag is a number that tells a table's files from those of a table that had its folder.
+func (v *version) tag() string {
+	id := v.TableUUID()
+	return fmt.Sprint(binary.BigEndian.Uint64(id[8:]) >> 1)
+}
+
+func newPath(v *version, pattern string) string {
+	folder, name, _ := strings.Cut(pattern, "/")
+	return folderOf(v, folder) + "/" + fmt.Sprintf(name, v.tag(), uuid.Must(uuid.NewV7()))
 }
 
 func folderOf(v *version, kind string) string {

@@ -74,7 +74,7 @@ func TestEditedPipeline(t *testing.T) {
 
 	f.produce(`{"id":2,"v":7}`)
 	f.edit("table:", "primary_key: id\n  table:")
-	f.refused(1, "`primary_key` or `version` has changed")
+	f.refused(1, "--recopy")
 	f.catchUp("--accept-change")
 	f.catchUp()
 	f.expect([]string{`{"id":1,"v":"5"}`, `{"id":2,"v":"7"}`})

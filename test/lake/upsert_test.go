@@ -34,3 +34,14 @@ func TestUpserts(t *testing.T) {
 		})
 	}
 }
+
+func TestRecordWithoutItsKeyIsDirty(t *testing.T) {
+	t.Parallel()
+	f := start(t)
+	f.edit("table:", "primary_key: id\n  table:")
+	f.produce(`{"id":0}`, `{}`, `{"id":1}`)
+	f.refused(1, "the key is NULL")
+	f.edit("sink:", "dirty: {limit: 1, to: ./dirty}\nsink:")
+	f.catchUp()
+	f.expect(ids(0, 2))
+}

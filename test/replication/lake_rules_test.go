@@ -64,8 +64,9 @@ func TestLakeRepairAndNewMask(t *testing.T) {
 	r.exec("SET sql_log_bin = 0; DELETE FROM t WHERE id = 2; SET sql_log_bin = 1; DROP TABLE gone")
 	r.catchUp()
 	r.fails(r.start("verify"), 1, "id=2")
-	r.start("verify", "--repair").Wait(t)
-	r.catchUp()
+	daemon := r.start("run")
+	r.succeeds("verify", "--repair")
+	r.crash(daemon)
 	r.want("t", "id", "1")
 	r.succeeds("verify")
 	files := func(table, pattern string) []string {
@@ -136,4 +137,18 @@ func TestLakeCatalogs(t *testing.T) {
 			r.replicate("UPDATE t SET a = 0 WHERE id = 1; RENAME TABLE t TO u; CREATE TABLE t (b TEXT); ALTER TABLE u ADD c INT DEFAULT 7; DELETE FROM u WHERE id = 2")
 		})
 	}
+}
+
+func TestLakeSetsImpossibleDatesAside(t *testing.T) {
+	t.Parallel()
+	r := newLakeRig(t, mysql84)
+	r.exec(laxMode, "CREATE TABLE t (id INT PRIMARY KEY, d DATE NOT NULL); INSERT INTO t VALUES (1, '0000-00-00')")
+	r.mentions(r.start("run", "--until-caught-up").Succeed(t).Output(), "zero dates", "count=1")
+	r.exec("INSERT INTO t VALUES (2, '2021-07-00'), (3, '2021-07-01')")
+	r.stops("zero month or day")
+	r.rules = "dirty: {limit: 1, to: ./dirty}"
+	r.catchUp()
+	r.want("t", "id d", "1|"+testenv.Null, "3|2021-07-01")
+	r.exec("UPDATE t SET d = '2021-07-02' WHERE id = 2")
+	r.replicate()
 }

@@ -159,9 +159,9 @@ func lakeTypes(p pair) []columnType {
 func TestLakeRandomWorkloads(t *testing.T) {
 	t.Parallel()
 	first := setting(t, "MILLRACE_TEST_SEED", 1)
-	for seed := first; seed < first+setting(t, "MILLRACE_TEST_SEEDS", 3); seed++ {
-		p := eachSource[(seed/3+seed-1)%len(eachSource)]
-		kind := []string{"format 3", "MinIO", "REST"}[seed%3]
+	for seed := first; seed < first+setting(t, "MILLRACE_TEST_SEEDS", 4); seed++ {
+		p := eachSource[(seed-1)%len(eachSource)]
+		kind := []string{"format 3", "MinIO", "REST", "SeaweedFS"}[seed%4]
 		t.Run(fmt.Sprintf("seed %d %s %s", seed, p.source, kind), func(t *testing.T) {
 			r := newLakeRig(t, p)
 			switch kind {
@@ -174,6 +174,12 @@ func TestLakeRandomWorkloads(t *testing.T) {
 				catalog := testenv.StartCatalog(t, testenv.StartMinIO(t))
 				r.to["catalog"] = fmt.Sprintf("{type: rest, uri: %q, client_id: %s, client_secret: %s}", catalog.URI, testenv.User, testenv.Password)
 				r.env, r.find = catalog.Env(), func(table string) string { return r.db + "." + table }
+				delete(r.to, "warehouse")
+			case "SeaweedFS":
+				uri, store := testenv.StartSeaweedFS(t)
+				r.use(store)
+				r.to["catalog"] = fmt.Sprintf("{type: rest, uri: %q}", uri)
+				r.env, r.find = append(r.env, "ICEBERG_REST_URI="+uri), func(table string) string { return r.db + "." + table }
 				delete(r.to, "warehouse")
 			}
 			r.runSeed(p, seed)
