@@ -74,3 +74,16 @@ func TestOneRejectedRowLeavesItsBatch(t *testing.T) {
 	r.contains(r.refused("2 records could not be written", "dirty replay"), "1 record written")
 	r.expect(append(rows, "510|too long")...)
 }
+
+// The limit stops the run with a record set aside that the checkpoint has not passed.
+func TestARecordThatIsReadAgainIsNotReplayed(t *testing.T) {
+	r := start(t, "mysql", "", "transforms: [parse_json: {fields: {id: int}}]\ndirty: {limit: 1, to: ./dirty}", "")
+	r.produce(0, `{"id":3000000000}`, `{"id":3000000001}`)
+	r.stops("the limit")
+	r.edit("id: int", "id: long")
+	r.refused("left for the next run", "dirty replay", "--accept-change")
+	r.catchUp()
+	if r.expect("3000000000", "3000000001"); r.dirtyIDs() != nil {
+		t.Error("the record is both written and set aside")
+	}
+}

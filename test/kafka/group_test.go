@@ -80,3 +80,25 @@ func TestGroupWritesEachRecordOnce(t *testing.T) {
 		r.expect(want...)
 	})
 }
+
+// The member starts on an empty topic, whose first record it must not miss.
+func TestARunWithoutTheGroupTakesOver(t *testing.T) {
+	r := start(t, "mysql", "format: json, start: latest, group: g", "", "")
+	member := r.millrace("run")
+	await := func(done func() bool) {
+		testenv.Eventually(t, time.Minute, func() error {
+			if !done() {
+				return fmt.Errorf("the member says:\n%s", member.Output())
+			}
+			return nil
+		})
+	}
+	await(func() bool { return strings.Contains(member.Output(), "waiting for a first record") })
+	r.produce(0, `{"id":1}`)
+	await(func() bool { return r.mirrored() == 1 })
+	r.edit("group: g", "")
+	r.catchUp()
+	await(member.Exited)
+	r.contains(member.Output(), "taken over")
+	r.expect("1")
+}
