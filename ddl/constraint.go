@@ -183,7 +183,7 @@ func (p *parser) indexOptions(def *indexDef) {
 			p.setting()
 		case def.Global && p.is("covering", "dbpartition", "partition by"):
 			def.Sharding = p.sharding()
-		case !p.engineOption():
+		case !p.placementOption() && !p.engineOption():
 			return
 		}
 	}

@@ -55,8 +55,7 @@ func (p *parser) tableOption(e *edit) bool {
 		p.setting()
 	case p.is("dbpartition by", "tbpartition by", "broadcast", "single"):
 		t.Sharding = p.sharding()
-	case p.is("local partition by", "ttl ="): // a target must not expire rows by itself
-		p.skipItem()
+	case p.placementOption():
 	default:
 		return p.engineOption()
 	}

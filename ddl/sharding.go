@@ -13,10 +13,32 @@ import (
 )
 
 // sharding reads a clause such as DBPARTITION BY HASH(k), and quotes its columns.
+// Where the shards lie and when their rows expire is no matter for a target.
 func (p *parser) sharding() string { return spellSharding(p.skipItem()) }
+
+var placement = sqltext.Words("with tablegroup joingroup locality local ttl")
+
+// placementOption steps over an option about table groups or expiry, if one comes next.
+func (p *parser) placementOption() bool {
+	switch {
+	case p.accept("with tablegroup"):
+		p.setting()
+		p.accept("implicit")
+	case p.accept("ttl = ttl_definition"):
+		p.group()
+	case p.is("local partition by"):
+		p.skipItem()
+	default:
+		return false
+	}
+	return true
+}
 
 func spellSharding(tokens []sqltext.Token) string {
 	tokens = slices.Clone(tokens)
+	if end := slices.IndexFunc(tokens, func(t sqltext.Token) bool { return placement[t.Keyword()] }); end >= 0 {
+		tokens = tokens[:end]
+	}
 	for i := 1; i+1 < len(tokens); i++ {
 		if before, after := tokens[i-1], tokens[i+1]; tokens[i].Kind == sqltext.Word && (before.Is("(") || before.Is(",")) && (after.Is(")") || after.Is(",")) {
 			tokens[i].Kind = sqltext.Name

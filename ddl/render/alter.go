@@ -13,7 +13,8 @@ import (
 // AlterTable returns the statements that turn a table made for before into one
 // for after, or none if the target would not differ. Columns correspond by ID, and
 // the table goes by after's name throughout. There is one statement, which is
-// atomic, unless a foreign key or an index must first give up its name.
+// atomic, unless a foreign key or an index must first give up its name, or the
+// table's sharding or a global index changes.
 //
 // It never drops a partition. If rows have no place in the new partitions, the
 // server refuses the statement.
@@ -42,11 +43,13 @@ func AlterTable(d *dialect.Dialect, before, after *change.Schema) ([]string, err
 	for _, check := range droppedChecks {
 		clauses = append(clauses, "DROP CONSTRAINT "+dialect.Name(check.name))
 	}
-	clauses = slices.Concat(clauses, t.alterColumns(old), t.alterIndexes(old), t.alterOptions(old))
+	drops, indexes, adds := t.setGlobalsApart(old, t.alterIndexes(old))
+	clauses = slices.Concat(clauses, t.alterColumns(old), indexes, t.alterOptions(old))
 	for _, constraint := range slices.Concat(added, addedChecks) {
 		clauses = append(clauses, "ADD "+constraint.definition)
 	}
-	return t.statements(strings.Join(first, ", "), strings.Join(clauses, ", ")+t.alterPartitions(old, len(clauses) == 0), t.alterSharding(old)), nil
+	bodies := []string{strings.Join(first, ", "), strings.Join(clauses, ", ") + t.alterPartitions(old, len(clauses) == 0), t.alterSharding(old)}
+	return t.statements(slices.Concat(drops, bodies, adds)), nil
 }
 
 func difference(old, parts []part) (dropped, added []part) {

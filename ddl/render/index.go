@@ -83,7 +83,8 @@ func (t *table) carryIndex(index *change.Index) bool {
 	}
 	index.Invisible = index.Invisible && t.grammar.HiddenIndex != ""
 	index.Implicit, index.Sharding = false, t.carrySharding(index.Sharding).String()
-	if index.Global = index.Global && index.Sharding != "" && t.sharding.Scheme != ""; !index.Global {
+	splits := t.sharding.Scheme != "" && index.Sharding != "" || strings.HasPrefix(t.sharding.Scheme, "PARTITION BY") // under which it needs no clause
+	if index.Global = index.Global && splits; !index.Global {
 		index.Sharding = ""
 	}
 	if index.Hashed = index.Hashed && t.grammar.HashedUniques && index.Kind == change.UniqueIndex; !index.Hashed && isOrdered(index) {
@@ -168,7 +169,7 @@ func (t *table) indexDefinition(index *change.Index) string {
 		text = strings.TrimSpace(string(index.Kind)+" KEY") + " " + dialect.Name(index.Name)
 	}
 	if index.Global {
-		return strings.TrimSpace(string(index.Kind)+" GLOBAL INDEX") + " " + dialect.Name(index.Name) + " " + t.indexBody(index) + " " + index.Sharding
+		return strings.TrimSpace(string(index.Kind) + " GLOBAL INDEX " + dialect.Name(index.Name) + " " + t.indexBody(index) + " " + index.Sharding)
 	}
 	text += " " + t.indexBody(index)
 	if index.Invisible {

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"millrace/ddl/internal/sqltext"
+	"millrace/internal/change"
 	"millrace/internal/dialect"
 )
 
@@ -38,8 +39,24 @@ func (t *table) alterSharding(old *table) string {
 	return now.String()
 }
 
+// setGlobalsApart takes out the clauses that drop and add global indexes, each of which
+// must be a statement of its own.
+func (t *table) setGlobalsApart(old *table, clauses []string) (drops, rest, adds []string) {
+	for _, clause := range clauses {
+		switch {
+		case slices.ContainsFunc(old.indexes, func(index change.Index) bool { return index.Global && clause == "DROP INDEX "+dialect.Name(index.Name) }):
+			drops = append(drops, clause)
+		case slices.ContainsFunc(t.indexes, func(index change.Index) bool { return index.Global && clause == "ADD "+t.indexDefinition(&index) }):
+			adds = append(adds, clause)
+		default:
+			rest = append(rest, clause)
+		}
+	}
+	return drops, rest, adds
+}
+
 // statements returns an ALTER TABLE for each body that is not empty.
-func (t *table) statements(bodies ...string) (statements []string) {
+func (t *table) statements(bodies []string) (statements []string) {
 	for _, body := range bodies {
 		if body != "" {
 			statements = append(statements, "ALTER TABLE "+dialect.Table(t.schema.Table)+" "+strings.TrimSpace(body))

@@ -58,8 +58,9 @@ type Emulator struct {
 }
 
 type fault struct {
-	when *regexp.Regexp
-	err  *mysql.MyError // nil for an empty result
+	when  *regexp.Regexp
+	err   *mysql.MyError // nil for an empty result
+	first func()         // if set, it runs and the statement goes on
 }
 
 // Start starts an emulator that lasts until the test ends. Emulators that name the
@@ -131,6 +132,13 @@ func (e *Emulator) Fail(pattern string, code uint16, text string) {
 		f.err = &mysql.MyError{Code: code, State: "HY000", Message: text}
 	}
 	e.faults = append(e.faults, f)
+}
+
+// Before has the next statement that matches a pattern wait for a function.
+func (e *Emulator) Before(pattern string, first func()) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.faults = append(e.faults, fault{when: regexp.MustCompile(pattern), first: first})
 }
 
 // Pending counts the failures that no statement has met yet.

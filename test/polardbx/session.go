@@ -172,9 +172,13 @@ var keys = regexp.MustCompile(`(?i),\s*(PRIMARY KEY|UNIQUE KEY \S+) \([^)]*\)| P
 var holdsRows = regexp.MustCompile(`^(INSERT|REPLACE|DELETE|UPDATE|SET @)`)
 
 func (s *session) answer(statement string) (*mysql.Result, error) {
-	if f := s.note(statement); f != nil && f.err != nil {
+	switch f := s.note(statement); {
+	case f == nil:
+	case f.first != nil:
+		f.first()
+	case f.err != nil:
 		return nil, f.err
-	} else if f != nil {
+	default:
 		return table("ID")
 	}
 	abridged := statement

@@ -26,7 +26,7 @@ func TestClustersUnderKills(t *testing.T) {
 			t.Parallel()
 			r, _, _ := clusterRig(t, "polardbx", "auto", c.sink, polardbx.Options{Streams: c.streams, HiddenKey: seed%2 == 0})
 			killAtRandom(r, seed)
-			if c.streams == 0 && c.sink == "mysql" {
+			if c.sink != "gbase8a" {
 				r.succeeds("verify")
 			}
 		})

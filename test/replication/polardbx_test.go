@@ -3,6 +3,7 @@ package replication
 import (
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -202,6 +203,45 @@ func TestPolarDBXCopiesUnderWritesAndKills(t *testing.T) {
 	})
 }
 
+func TestShardsThatChangeDuringACopy(t *testing.T) {
+	t.Parallel()
+	r, source := polarRig(t, polardbx.Options{})
+	emulator := source.emulated(t)
+	r.from["mode"] = "copy"
+	r.exec("CREATE TABLE t (id INT PRIMARY KEY) PARTITION BY RANGE (id) (PARTITION p0 VALUES LESS THAN (10), PARTITION p1 VALUES LESS THAN (3000))",
+		"INSERT INTO t SELECT i FROM "+series(2999))
+	// Rows that are still to be read move into a shard that is done.
+	emulator.Before("_p1.* WHERE ", func() {
+		_, err := source.DB.Exec(r.expand("ALTER TABLE $db.t REORGANIZE PARTITION p0, p1 INTO (PARTITION p0 VALUES LESS THAN (2000), PARTITION p2 VALUES LESS THAN (2500), PARTITION p1 VALUES LESS THAN (3000))"))
+		if err != nil {
+			t.Error(err)
+		}
+	})
+	if r.replicate(); emulator.Pending() > 0 {
+		t.Error("the shards did not change")
+	}
+}
+
+func TestPolarDBXPositions(t *testing.T) {
+	t.Parallel()
+	r, source := polarRig(t, polardbx.Options{})
+	source.emulated(t)
+	r.from["tables"] = `["$db.*", "polardbx.*"]`
+	r.replicate("CREATE TABLE t (id INT PRIMARY KEY)", "CREATE DATABASE IF NOT EXISTS polardbx", "CREATE TABLE polardbx.$db (id INT PRIMARY KEY)")
+	r.want("SHOW DATABASES LIKE 'polardbx'")
+	before := r.succeeds("position show")
+	if r.catchUp(); r.succeeds("position show") == before {
+		t.Error("heartbeats do not advance the position")
+	}
+
+	r.replicate("INSERT INTO t VALUES (1)")
+	for _, start := range [][]string{{"--position", regexp.MustCompile(`binlog\.\d+:\d+`).FindString(before)}, {"--time", "2001-01-01T00:00:00Z"}} {
+		r.tamper("DELETE FROM $db.t")
+		r.succeeds("position set", start...)
+		r.sameRows()
+	}
+}
+
 func TestCopyOnlySources(t *testing.T) {
 	t.Parallel()
 	for _, kind := range []string{"drds", "gbase8a"} {
@@ -239,6 +279,8 @@ func TestPolarDBXTellsAGapFromAnOutage(t *testing.T) {
 		r.mentions(daemon.Output(), "please try later")
 		emulator.Purge()
 		r.stops("gap", "millrace recopy")
+		r.succeeds("recopy")
+		r.replicate("INSERT INTO t VALUES (1)")
 	})
 }
 
