@@ -21,7 +21,10 @@ type row struct {
 	table  *layout
 	kind   replication.EventType
 	images []byte
-	hash   uint32 // of the key
+	key    string
+	// hash picks the stream. It is of the key's first column, since the last may be
+	// the sharding column, which is no part of the declared key.
+	hash uint32
 }
 
 type statement []row
@@ -64,16 +67,20 @@ func (l *layout) rows(kind replication.EventType, body []byte) (rows []row) {
 	next := func(kind replication.EventType) row {
 		nulls, size := data[:bitmapBytes], bitmapBytes
 		var key []byte
+		var hash uint32
 		for i := range l.ColumnType {
 			if nulls[i/8]>>(i%8)&1 == 0 {
 				n := valueBytes(l.ColumnType[i], l.ColumnMeta[i], data[size:])
 				if slices.Contains(l.PrimaryKey, uint64(i)) {
 					key = append(key, data[size:size+n]...)
 				}
+				if slices.Index(l.PrimaryKey, uint64(i)) == 0 {
+					hash = crc32.ChecksumIEEE(data[size : size+n])
+				}
 				size += n
 			}
 		}
-		r := row{l, kind, append(l.bitmap(nulls), data[bitmapBytes:size]...), crc32.ChecksumIEEE(key)}
+		r := row{l, kind, append(l.bitmap(nulls), data[bitmapBytes:size]...), string(key), hash}
 		if data = data[size:]; l.hiddenKey {
 			r.images = binary.LittleEndian.AppendUint64(r.images, 100001)
 		}
@@ -82,10 +89,10 @@ func (l *layout) rows(kind replication.EventType, body []byte) (rows []row) {
 	for len(data) > 0 {
 		if kind != replication.UPDATE_ROWS_EVENTv2 {
 			rows = append(rows, next(kind))
-		} else if before, after := next(replication.DELETE_ROWS_EVENTv2), next(replication.WRITE_ROWS_EVENTv2); before.hash != after.hash {
+		} else if before, after := next(replication.DELETE_ROWS_EVENTv2), next(replication.WRITE_ROWS_EVENTv2); before.key != after.key {
 			rows = append(rows, before, after)
 		} else {
-			rows = append(rows, row{l, kind, append(before.images, after.images...), before.hash})
+			rows = append(rows, row{l, kind, append(before.images, after.images...), before.key, before.hash})
 		}
 	}
 	return rows
