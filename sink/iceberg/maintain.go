@@ -173,7 +173,9 @@ func (s *session) expire(ctx context.Context, v *version, old []table.Snapshot) 
 	old = slices.DeleteFunc(old, func(s table.Snapshot) bool { return next.SnapshotByID(s.SnapshotID) != nil })
 	ends := slices.DeleteFunc(slices.Clone(next.Snapshots()), func(s table.Snapshot) bool {
 		head := s.SnapshotID == orZero(next.CurrentSnapshot()).SnapshotID
-		return !head && !parents[s.SnapshotID] && next.SnapshotByID(orZero(s.ParentSnapshotID)) != nil
+		// After a gap in the sequence, files may have come in from another branch.
+		parent := next.SnapshotByID(orZero(s.ParentSnapshotID))
+		return !head && !parents[s.SnapshotID] && parent != nil && parent.SequenceNumber == s.SequenceNumber-1
 	})
 	needed, err := reachable(ctx, v.store, ends, nil)
 	if err != nil {
