@@ -254,11 +254,11 @@ func TestManyCommitsStayBounded(t *testing.T) {
 }
 
 // BenchmarkManyCommits reports the time of a commit early and late among 2,000, once
-// the history has its full length.
+// the history has its full length and every commit replaces a row.
 func BenchmarkManyCommits(b *testing.B) {
 	took := manyCommits(b, 2000, 100)
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(float64((took[400]-took[200]).Microseconds())/200e3, "ms/commit-200-400")
+	b.ReportMetric(float64((took[900]-took[700]).Microseconds())/200e3, "ms/commit-700-900")
 	b.ReportMetric(float64((took[1999]-took[1799]).Microseconds())/200e3, "ms/commit-1800-2000")
 }
 
