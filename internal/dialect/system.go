@@ -87,3 +87,7 @@ func (d *Dialect) Holds(sharding string) bool {
 }
 
 var inDRDSMode = regexp.MustCompile(`(?i)\b[DT]BPARTITION BY\b`).MatchString
+
+// LockHolder returns the session in a result of IS_USED_LOCK, before which PolarDB-X
+// puts its node.
+func LockHolder(result string) string { return result[strings.LastIndex(result, ":")+1:] }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -51,6 +52,8 @@ func (s *session) load(ctx context.Context) error {
 		copied := slices.DeleteFunc(slices.Clone(t.rows), func(row pendingRow) bool { return !row.copied })
 		t.rows = slices.DeleteFunc(t.rows, func(row pendingRow) bool { return row.copied })
 		clear(t.byKey)
+		// Shards arrive interleaved, and loaders that shared a key range would deadlock.
+		slices.SortStableFunc(copied, func(a, b pendingRow) int { return strings.Compare(a.order, b.order) })
 		shares = append(shares, share{t, copied})
 	}
 	if len(shares) == 0 {

@@ -72,24 +72,20 @@ func (p planner) once(sql string, watch change.TableName) {
 	p.Steps = append(p.Steps, step{SQL: sql, Watch: watch})
 }
 
-func (s *server) createDatabase(ctx context.Context, name, collation string) error {
+func (s *server) createDatabase(ctx context.Context, name string, table *change.SQLTable) error {
 	found, err := s.Value(ctx, "SELECT 1 FROM information_schema.SCHEMATA WHERE SCHEMA_NAME = "+dialect.Text(name)+" AND BINARY SCHEMA_NAME = "+dialect.Text(name))
 	if found != "" || err != nil {
 		return err
 	}
 	options := " CHARACTER SET utf8mb4"
-	if s.dialect.Collations.ByName(collation) != nil {
-		options = " COLLATE " + dialect.Name(collation)
+	if table != nil && s.dialect.Collations.ByName(table.Collation) != nil {
+		options = " COLLATE " + dialect.Name(table.Collation)
 	}
-	return s.Exec(ctx, "CREATE DATABASE IF NOT EXISTS "+dialect.Name(name)+options)
+	return s.Exec(ctx, "CREATE DATABASE IF NOT EXISTS "+dialect.Name(name)+options+s.dialect.DatabaseMode(table))
 }
 
 func (p planner) needDatabase(ctx context.Context, table *change.Schema) error {
-	collation := ""
-	if table.SQL != nil {
-		collation = table.SQL.Collation
-	}
-	return p.explainRights(p.createDatabase(ctx, table.Table.Database, collation), table.Table.Database)
+	return p.explainRights(p.createDatabase(ctx, table.Table.Database, table.SQL), table.Table.Database)
 }
 
 // withSQL returns a copy of a schema with its SQL part edited.
@@ -227,7 +223,8 @@ func (p planner) rename(ctx context.Context, changes []change.TableChange) error
 		return nil
 	}
 	// Tables that swap names can look alike, so a marker table moves with them.
-	waiting, moved := p.store.scratch("renaming", change.TableName{}), p.store.scratch("renamed", change.TableName{})
+	place := change.TableName{Database: changes[0].Before.Table.Database}
+	waiting, moved := p.store.scratch("renaming", place), p.store.scratch("renamed", place)
 	pair(waiting, moved)
 	p.repeatable("CREATE TABLE IF NOT EXISTS " + dialect.Table(waiting) + " (id INT PRIMARY KEY)")
 	p.once("RENAME TABLE "+strings.Join(pairs, ", "), waiting)

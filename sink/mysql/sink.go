@@ -67,7 +67,7 @@ func New(pipeline string, config Config, log *slog.Logger) *Sink {
 	if config.StateSchema == "" {
 		config.StateSchema = "_millrace"
 	}
-	return &Sink{config: config, store: store{config.StateSchema, pipeline}, log: log}
+	return &Sink{config: config, store: store{config.StateSchema, pipeline, dialect.TraitsOf(config.System).Shards()}, log: log}
 }
 
 // server is a connection, set up to store every value as it is.

@@ -23,6 +23,8 @@ import (
 // a row for each entry.
 type store struct {
 	database, pipeline string
+	// beside says that no table can be renamed into another database.
+	beside bool
 }
 
 func (s store) ownerTable() change.TableName { return s.table("owner") }
@@ -34,7 +36,11 @@ func (s store) table(role string) change.TableName {
 
 // scratch names a table that serves the pipeline's work on another.
 func (s store) scratch(role string, table change.TableName) change.TableName {
-	return s.table(role + "_" + s.digest(table.Key()))
+	name := s.table(role + "_" + s.digest(table.Key()))
+	if s.beside {
+		name.Database = table.Database
+	}
+	return name
 }
 
 func (s store) digest(subject string) string {
@@ -80,7 +86,7 @@ func (s store) entries(ctx context.Context, to *server, locking string) (checkpo
 
 func (s store) create(ctx context.Context, to *server) error {
 	const pipeline = "pipeline VARCHAR(64) CHARACTER SET utf8mb4 COLLATE utf8mb4_bin NOT NULL"
-	if err := to.createDatabase(ctx, s.database, ""); err != nil {
+	if err := to.createDatabase(ctx, s.database, nil); err != nil {
 		return err
 	}
 	return to.Exec(ctx, "CREATE TABLE IF NOT EXISTS "+dialect.Table(s.entryTable())+" ("+pipeline+
@@ -141,7 +147,7 @@ func (s store) claim(ctx context.Context, to *server, claim sink.Claim) (checkpo
 // endHolder ends the session that holds a named lock, if one does.
 func endHolder(ctx context.Context, to *server, lock string) error {
 	holder, err := to.Value(ctx, "SELECT IS_USED_LOCK("+lock+")")
-	if err == nil && holder != "" {
+	if holder = dialect.LockHolder(holder); err == nil && holder != "" {
 		switch err = to.Exec(ctx, "KILL CONNECTION "+holder); mysqlconn.Code(err) {
 		case mysql.ER_NO_SUCH_THREAD:
 			err = nil

@@ -133,6 +133,9 @@ var sharded = []rule{
 	on(`DELETE FROM \S+$`, func(s *session, _ []string) (*mysql.Result, error) {
 		return nil, s.coded(4620, "ERR_FORBID_EXECUTE_DML_ALL", "Forbid execute DELETE ALL or UPDATE ALL sql")
 	}),
+	on(`SELECT (IS_USED_LOCK.*)`, func(s *session, m []string) (*mysql.Result, error) {
+		return s.back.Execute("SELECT CONCAT('1:', " + m[1] + ")")
+	}),
 	on(`SHOW TOPOLOGY FROM (\S+)`, (*session).showTopology),
 	on(`SHOW RULE FROM (\S+)`, (*session).showRule),
 	on(`SHOW CREATE TABLE (.+)`, (*session).showCreate),

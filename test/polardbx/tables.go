@@ -41,6 +41,7 @@ var (
 	onlyPartition = regexp.MustCompile(`(?is)^ALTER TABLE \S+\s+(ADD|DROP|TRUNCATE|REORGANIZE) PARTITION`)
 	onlyNative    = regexp.MustCompile(`(?is)^(CREATE|DROP) (SEQUENCE|TABLEGROUP)|^ALTER TABLE \S+ (SPLIT|MOVE) PARTITION`)
 	noMySQLForm   = regexp.MustCompile(`(?i)^(CREATE|DROP) (VIEW|USER)`)
+	qualifier     = regexp.MustCompile("`[^`]+`\\.")
 	stored        = regexp.MustCompile(` COMMENT='pxc:([^']*)'`)
 	backendParts  = regexp.MustCompile(`(?s)\n/\*!50[15]00 (PARTITION BY .*) \*/$`)
 )
@@ -75,6 +76,9 @@ func (s *session) define(match []string) (*mysql.Result, error) {
 		s.autoMode[m[1]] = s.autoMode[m[1]] || strings.Contains(strings.ToLower(mode.FindString(plain)), "auto")
 		s.mu.Unlock()
 		plain = mode.ReplaceAllString(plain, "")
+	}
+	if databases := qualifier.FindAllString(plain, -1); strings.HasPrefix(plain, "RENAME") && len(slices.Compact(databases)) > 1 {
+		return nil, mysql.NewError(3009, "Target database must be the same as source database")
 	}
 	run := plain
 	switch m := createTable.FindStringSubmatch(plain); {

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -103,9 +104,6 @@ func TestShardedSinks(t *testing.T) {
 		t.Run(c.sink+" "+c.mode, func(t *testing.T) {
 			t.Parallel()
 			r, _, target := clusterRig(t, "polardbx", c.mode, c.sink, polardbx.Options{})
-			if c.mode == "auto" {
-				r.tamper("CREATE DATABASE $db MODE = 'auto'")
-			}
 			r.sameRows(shardedTable("copied", c.clause))
 			r.sameRows(shardedTable("logged", c.clause))
 			for _, table := range []string{"copied", "logged"} {
@@ -114,7 +112,12 @@ func TestShardedSinks(t *testing.T) {
 			if c.mode == "auto" {
 				r.sameRows(rangedTable, "INSERT INTO ranged VALUES (5)", "ALTER TABLE ranged ADD PARTITION (PARTITION p3 VALUES LESS THAN (40))", "INSERT INTO ranged VALUES (35)")
 				r.mentions(r.targetDefinition("ranged"), "p3")
+				r.sameRows("ALTER TABLE ranged DROP PARTITION p0")
 			}
+
+			r.sameRows("INSERT INTO copied (v) VALUES (1)", "RENAME TABLE copied TO swap, logged TO copied, swap TO logged")
+			frozen := r.stream()
+			frozen.Signal(syscall.SIGSTOP) // its successor must end its session
 
 			// The source logs a plain update, and the target splits by the column that changes.
 			r.tamper("CREATE TABLE $db.moved (id INT NOT NULL, region INT NOT NULL, body LONGBLOB, PRIMARY KEY (id)) " + fmt.Sprintf(c.clause, "region"))

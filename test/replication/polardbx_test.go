@@ -190,9 +190,9 @@ func TestPolarDBXCopiesUnderWritesAndKills(t *testing.T) {
 	forEachBinlog(t, func(t *testing.T, options polardbx.Options) {
 		r, _ := polarRig(t, options)
 		r.exec("CREATE TABLE t (id INT NOT NULL, region INT NOT NULL, pad CHAR(200), PRIMARY KEY (id)) PARTITION BY KEY(region) PARTITIONS 3",
-			"INSERT INTO t SELECT i, i % 11, i FROM "+series(15000))
+			"INSERT INTO t SELECT i, i % 11, i FROM "+series(30000))
 		stop := r.meanwhile(func(round int) string {
-			return fmt.Sprint("UPDATE t SET region = region + 1 WHERE id = ", round*7919%15000)
+			return fmt.Sprint("UPDATE t SET region = region + 1 WHERE id = ", round*7919%30000)
 		})
 		daemon := r.start("run")
 		r.until(daemon, "SELECT 1 FROM $db.t LIMIT 1")
