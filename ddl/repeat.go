@@ -3,6 +3,7 @@ package ddl
 import (
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"millrace/ddl/internal/sqltext"
 	"millrace/internal/change"
@@ -51,6 +52,8 @@ func fillsAlike(c *change.Column) bool {
 		return true
 	case c.Type == change.JSON || sql.Type == "vector" || sqltext.Geometries[sql.Type] || sqltext.Addresses[sql.Type]:
 		return false // one flavour holds these as plain text or bytes
+	case c.Encoding != "" && (!strings.HasPrefix(value, "'") || strings.ContainsFunc(value, func(r rune) bool { return r >= utf8.RuneSelf })) && value != "":
+		return false // a default may pass through Unicode, which not every character survives
 	case c.Type == change.Timestamp:
 		return value != "" && strings.Trim(value, "'0-:. ") == ""
 	case c.Type == change.DateTime || c.Type == change.Time || c.Type == change.Date:

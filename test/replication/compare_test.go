@@ -65,7 +65,7 @@ func describe(t *testing.T, s *testenv.MySQL, db string, exact bool) []string {
 	details := ""
 	if exact {
 		// MySQL shows a TIMESTAMP's default in the zone of the session that set it.
-		details = ", column_type, collation_name, IF(data_type = 'timestamp', column_default IS NULL, column_default), extra "
+		details = ", column_type, collation_name, IF(data_type = 'timestamp', NULL, column_default), extra "
 	}
 	var lines []string
 	for _, query := range []string{
