@@ -1,6 +1,7 @@
 package transform
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -165,7 +166,7 @@ func (b *binder) output() *Bound {
 
 func (b *binder) finish() (*Bound, error) {
 	for _, f := range b.fields {
-		if err := b.checkHidden(f); err != nil {
+		if err := cmp.Or(b.checkHidden(f), b.checkGenerated(f)); err != nil {
 			return nil, err
 		}
 		if f.unstable && b.in.SQL != nil && len(b.in.Key) == 0 {

@@ -17,7 +17,7 @@ func (a *app) positionCommand() *cobra.Command {
 	var start source.Start
 	set := a.fileCommand("set FILE", "Move the pipeline; changes that it passes over never reach the target", cobra.ExactArgs(1),
 		func(ctx context.Context, p *pipeline.Pipeline, _ []string) error { return a.setPosition(ctx, p, start) })
-	set.Flags().StringVar(&start.Position, "position", "", "a binlog file and offset, such as binlog.000042:157")
+	set.Flags().StringVar(&start.Position, "position", "", "a binlog file and offset, such as binlog.000042:157, or a partition and offset, such as events/0:120")
 	set.Flags().StringVar(&start.GTID, "gtid", "", "the GTID set that counts as done")
 	set.Flags().TimeVar(&start.Time, "time", time.Time{}, []string{time.RFC3339}, "the first transaction at or after this time, such as 2027-01-02T10:00:00Z")
 	set.Flags().Bool("head", false, "the source's head as of now")

@@ -35,6 +35,7 @@ type session struct {
 	written  int      // bytes since the last commit, flushed or not
 	open     bool     // a transaction is
 	script   []byte
+	affected uint64 // by the script that was sent last
 	loaders  []*session
 
 	careful bool // see writeCarefully

@@ -170,6 +170,7 @@ func (s *session) send(ctx context.Context, t *table, warnings int) error {
 	if err != nil {
 		return s.refusal(t, err)
 	}
+	s.affected = outcomes[0].Affected
 	// The count has 16 bits, so a full one proves nothing.
 	if got := outcomes[0].Warnings; got > warnings || got == math.MaxUint16 && warnings != anyWarnings {
 		if err := s.judgeWarnings(ctx, t, warnings); err != nil {

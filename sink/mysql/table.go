@@ -28,6 +28,7 @@ type table struct {
 	rows   []pendingRow
 	byKey  map[string]int32
 	listed bool // in the session's dirty list
+	missed bool // a delete found no row
 }
 
 // span is a part of the session's buffer.
@@ -218,7 +219,10 @@ func (s *session) flushKeyless(ctx context.Context, t *table) error {
 			if err := s.send(ctx, t, anyWarnings); err != nil {
 				return err
 			}
-			rest = rest[1:]
+			if rest = rest[1:]; s.affected == 0 && !t.missed && !t.layout.schema.Retains {
+				t.missed = true
+				s.log.Warn("a keyless table lacks a row that the source changed; `millrace verify --repair` mends it", "table", t.layout.schema.Table.String())
+			}
 			continue
 		}
 		run := slices.IndexFunc(rest, func(row pendingRow) bool { return row.match.end > 0 })

@@ -45,3 +45,16 @@ func (r *rig) keepsSecret() {
 		r.want("SELECT 1 FROM $db." + column[0] + " WHERE " + column[1] + " LIKE '%secret%'")
 	}
 }
+
+func TestAGeneratedColumnNeverShowsAMaskedOne(t *testing.T) {
+	t.Parallel()
+	r := mysql84.rig(t)
+	r.exec(`CREATE TABLE t (id INT PRIMARY KEY, phone VARCHAR(20), dial VARCHAR(30) AS (CONCAT('+', PHONE)), link VARCHAR(40) AS (CONCAT('tel:', dial)));
+		INSERT INTO t (id, phone) VALUES (1, 'secret')`)
+	const masks = "transforms: [{mask: {field: phone, method: stars}}, {mask: {field: dial, method: stars}}"
+	r.rules = masks + "]"
+	r.fails(r.start("run"), 2, "phone", "link", "fix: ")
+	r.rules = masks + ", {assign: {drop: [link]}}]"
+	r.catchUp()
+	r.want(allOfT, "1|******|*******")
+}
