@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
@@ -68,6 +69,17 @@ func Decoder(name string) (func(dst, src []byte) ([]byte, error), error) {
 		}
 		return out, nil
 	}, nil
+}
+
+// HasTwins reports whether a character set has two codes for some character.
+func HasTwins(name string) bool {
+	return slices.Contains([]string{"cp932", "sjis", "eucjpms", "ujis", "big5"}, name)
+}
+
+// Spells reports whether raw is the usual spelling of a text in a character set that HasTwins.
+func Spells(name string, text, raw []byte) bool {
+	usual, err := encodings[name].NewEncoder().Bytes(text)
+	return err == nil && bytes.Equal(usual, raw)
 }
 
 var errNotUTF8 = errors.New("the text is not valid UTF-8")

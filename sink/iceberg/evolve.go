@@ -87,8 +87,9 @@ func keep(field iceberg.NestedField, was *change.Column, column change.Column) (
 		step.ID, step.Type = 0, typeOf(column)
 	}
 	if old.Type == change.String && column.Type == change.Decimal || old.Type != column.Type || respelled {
+		stored := old
 		step.convert = append(step.convert, func(batch *change.Batch, v change.Value) (change.Value, error) {
-			return lake.Parse(&column, batch.CopyBytes(old.AppendText(nil, v)).Text())
+			return lake.Parse(&column, batch.CopyBytes(stored.AppendText(nil, v)).Text())
 		})
 		old = column
 	}

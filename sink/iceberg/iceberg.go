@@ -16,6 +16,7 @@ import (
 	"maps"
 	"strings"
 	"sync"
+	"time"
 
 	"millrace/checkpoint"
 	"millrace/internal/change"
@@ -170,3 +171,6 @@ func (s *Sink) Amend(ctx context.Context, at checkpoint.Version, update checkpoi
 }
 
 var errNotWritten = fault.Fix(errors.New("the pipeline has not written anything yet"), "run it first")
+
+// CommitInterval is the longest that a running writer leaves its checkpoint unchecked.
+func (s *Sink) CommitInterval() time.Duration { return s.config.Lake.Pace(nil).Every }

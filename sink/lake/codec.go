@@ -65,6 +65,22 @@ func ConversionOf(from, to change.Column) (Conversion, error) {
 	}, nil
 }
 
+// distinct makes the decoding of a key refuse a character's second code. The source
+// tells the two codes apart, and in Unicode their rows would become one.
+func distinct(decode Conversion, encoding string) Conversion {
+	if !charset.HasTwins(encoding) {
+		return decode
+	}
+	return func(batch *change.Batch, v change.Value) (change.Value, error) {
+		text, err := decode(batch, v)
+		if err == nil && !charset.Spells(encoding, text.Bytes(), v.Bytes()) {
+			err = fault.Fix(fmt.Errorf("the key has a character that %s has another code for, so two keys could be one in Unicode", encoding),
+				"convert the column to utf8mb4 at the source")
+		}
+		return text, err
+	}
+}
+
 var errNoSuchDay = fault.Fix(errors.New("the date has a zero month or day, or does not exist"), "correct it at the source, or make the column a string with `assign`")
 
 func storeCalendar(_ *change.Batch, v change.Value) (change.Value, error) {
@@ -116,6 +132,9 @@ func (t *Table) codecFor(from *change.Schema) (*codec, error) {
 		convert, err := ConversionOf(column, t.Schema.Columns[at])
 		if err != nil {
 			return nil, fmt.Errorf("column %q: %w", column.Name, err)
+		}
+		if convert != nil && slices.Contains(t.Schema.Key, at) {
+			convert = distinct(convert, column.Encoding)
 		}
 		if c.places, c.same = append(c.places, at), c.same && at == i; convert != nil {
 			c.steps = append(c.steps, conversionStep{at, convert})

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"unicode/utf8"
 
 	"golang.org/x/text/collate"
 	"golang.org/x/text/language"
@@ -25,6 +26,17 @@ type folder struct {
 
 var folders = sync.Pool{New: func() any { return &folder{Collator: collate.New(language.Und, collate.Loose)} }}
 
+// lookalikes matches what the general collations find equal and Unicode does not: ß
+// is one s there, and all characters beyond 16 bits are the same.
+var lookalikes = regexp.MustCompile(`(?i)[sßśŝşš]+|[\x{10000}-\x{10FFFF}]`)
+
+func fold(match string) string {
+	if first, _ := utf8.DecodeRuneInString(match); first >= 0x10000 {
+		return "\uFFFD"
+	}
+	return "s"
+}
+
 // appendLoose appends a key of the columns that ignores case, accents, width and
 // trailing spaces.
 func appendLoose(dst []byte, schema *change.Schema, columns []int, row change.Row) []byte {
@@ -36,7 +48,7 @@ func appendLoose(dst []byte, schema *change.Schema, columns []int, row change.Ro
 			continue
 		}
 		f.buffer.Reset()
-		key := f.KeyFromString(&f.buffer, strings.TrimRight(row[at].Text(), " "))
+		key := f.KeyFromString(&f.buffer, lookalikes.ReplaceAllStringFunc(strings.TrimRight(row[at].Text(), " "), fold))
 		dst = append(binary.AppendUvarint(append(dst, byte(change.KindBytes)), uint64(len(key))), key...)
 	}
 	return dst
@@ -79,8 +91,12 @@ func equalUnder(collation, a, b string) (equal, sure bool) {
 	switch {
 	case noPadding.MatchString(collation) && len(a)-len(trimmedA) != len(b)-len(trimmedB):
 		return false, true
-	case trimmedA == trimmedB, rootCollation.MatchString(collation):
+	case trimmedA == trimmedB:
 		return true, true
+	case rootCollation.MatchString(collation):
+		f, _ := folders.Get().(*folder)
+		defer folders.Put(f)
+		return f.CompareString(trimmedA, trimmedB) == 0, true
 	case binaryCollation.MatchString(collation), ascii && strings.HasSuffix(collation, "_cs"):
 		return false, true
 	}

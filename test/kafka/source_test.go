@@ -120,10 +120,12 @@ func TestTheTableFollowsTheRecords(t *testing.T) {
 }
 
 func TestALongWidensToADecimal(t *testing.T) {
-	r := start(t, "mysql", "format: json", "", "")
-	for _, record := range []string{`{"n":9007199254740993}`, `{"n":0.5}`} {
-		r.produce(0, record)
-		r.catchUp()
+	for _, sink := range []string{"mysql", "iceberg"} {
+		r := start(t, sink, "format: json", "", "")
+		for _, record := range []string{`{"n":9007199254740993}`, `{"n":0.5}`} {
+			r.produce(0, record)
+			r.catchUp()
+		}
+		r.expect("9007199254740993.000000000000000000", "0.500000000000000000")
 	}
-	r.expect("9007199254740993.000000000000000000", "0.500000000000000000")
 }
