@@ -120,12 +120,12 @@ func TestTheTableFollowsTheRecords(t *testing.T) {
 }
 
 func TestALongWidensToADecimal(t *testing.T) {
-	for _, sink := range []string{"mysql", "iceberg"} {
+	inEachSink(t, func(t *testing.T, sink string) {
 		r := start(t, sink, "format: json", "", "")
 		for _, record := range []string{`{"n":9007199254740993}`, `{"n":0.5}`} {
 			r.produce(0, record)
 			r.catchUp()
 		}
 		r.expect("9007199254740993.000000000000000000", "0.500000000000000000")
-	}
+	})
 }
