@@ -22,7 +22,7 @@ func (r *reader) startScan(ctx context.Context, f *followed) error {
 		return nil
 	}
 	if f.copy.estimate == 0 && len(f.Cursor) > 0 {
-		f.copy.estimate = r.beginCopy(ctx, r.history.Table(f.Table)).Rows
+		f.copy.estimate = beginCopy(ctx, r.from.Conn, r.history.Table(f.Table)).Rows
 	}
 	ctx, stop := context.WithCancel(ctx)
 	run := &scanRun{schema: r.history.Table(f.Table), stop: stop, touched: map[string]int64{}}

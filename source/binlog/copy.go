@@ -199,7 +199,7 @@ func (r *reader) beginCopies(ctx context.Context) error {
 		case f.whole || len(schema.Key) == 0:
 			r.loads = append(r.loads, &load{tables: []*followed{f}})
 		default:
-			begins = append(begins, r.beginCopy(ctx, schema))
+			begins = append(begins, beginCopy(ctx, r.from.Conn, schema))
 		}
 	}
 	r.blocked = len(blocked) > 0
@@ -217,8 +217,8 @@ func (r *reader) beginCopies(ctx context.Context) error {
 	})
 }
 
-func (r *reader) beginCopy(ctx context.Context, schema *change.Schema) change.TableChange {
-	rows, _ := scan.Estimate(ctx, r.from.Conn, schema.Table) // whatever is wrong, the read will tell
+func beginCopy(ctx context.Context, conn *mysqlconn.Conn, schema *change.Schema) change.TableChange {
+	rows, _ := scan.Estimate(ctx, conn, schema.Table) // whatever is wrong, the read will tell
 	return change.TableChange{Action: change.BeginCopy, After: schema, Rows: rows}
 }
 

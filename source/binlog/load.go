@@ -163,11 +163,10 @@ func (r *reader) takeLockedSnapshot(ctx context.Context, l *load, lock string) e
 	return err
 }
 
-// lock gives up soon, since a lock that waits makes every writer wait behind it.
 func (r *reader) lock(ctx context.Context, conn *mysqlconn.Conn, statement string, l *load) error {
 	table := l.tables[0].Table
 	r.log.Info("locking a table that cannot be copied in chunks", "table", table.String())
-	err := conn.Exec(ctx, "SET lock_wait_timeout = 2; "+statement)
+	err := conn.Exec(ctx, statement)
 	if slices.Contains(denials, mysqlconn.Code(err)) {
 		return fault.Fix(fmt.Errorf("%s cannot be copied in chunks, and cannot be read at an exact position without a brief lock: %w", table, err),
 			"give it a primary key, or on the source: GRANT LOCK TABLES ON %s.* TO %s", dialect.Name(table.Database), dialect.Text(r.config.User))
@@ -204,7 +203,8 @@ func (r *reader) runLoad(ctx context.Context, l *load) error {
 		return err
 	}
 	for i, f := range l.tables {
-		begin := r.beginCopy(ctx, l.schemas[i])
+		// Any other session would wait behind a DDL that waits for this snapshot.
+		begin := beginCopy(ctx, l.conn, l.schemas[i])
 		f.Announced, f.Rows = true, 0
 		r.dropRequest(f)
 		r.store(f) // still as waiting

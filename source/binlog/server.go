@@ -58,7 +58,12 @@ func (s *server) dial(ctx context.Context) (*mysqlconn.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := conn.BecomeReader(ctx); err != nil {
+	if err = conn.BecomeReader(ctx); err == nil && !dialect.TraitsOf(conn.System).IsCluster() {
+		// While one of our sessions holds a table, another may queue behind a DDL that
+		// waits for it, and so do all writers. The server sees no deadlock in that.
+		err = conn.Exec(ctx, "SET lock_wait_timeout = 2")
+	}
+	if err != nil {
 		conn.Close()
 		return nil, err
 	}

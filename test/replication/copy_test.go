@@ -123,3 +123,18 @@ func TestATableThatIsTakenOutStaysAndIsCopiedWhenItReturns(t *testing.T) {
 	r.from["tables"] = `["$db.*"]`
 	r.replicate()
 }
+
+// A snapshot keeps DDL waiting, and writers wait behind the DDL.
+func TestAKeylessCopyNeverHoldsADDLUpForGood(t *testing.T) {
+	forEach(t, eachSource, func(t *testing.T, p pair) {
+		r := p.rig(t)
+		r.exec("CREATE TABLE t (a INT); INSERT INTO t SELECT i FROM " + series(100))
+		stop := r.meanwhile(func(round int) string {
+			return fmt.Sprintf("SET lock_wait_timeout = 30; ALTER TABLE t ALTER a SET DEFAULT %d; DO SLEEP(0.02)", round)
+		})
+		daemon := r.start("run")
+		time.Sleep(3 * time.Second)
+		stop()
+		r.finish(daemon)
+	})
+}
