@@ -48,6 +48,7 @@ func ClickHouseTables(t testing.TB, functions ...string) []LakeTable {
 		return err
 	})
 	if err != nil && os.Getenv("CI") != "true" {
+		must(t, (&Tool{name: "chdb", err: err}).recordSkip())
 		t.Skipf("chdb cannot be had: %v", err)
 	}
 	must(t, err)
