@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"time"
 
 	"millrace/checkpoint"
@@ -116,7 +115,7 @@ func (w *writer) write(ctx context.Context, j *job) error {
 	}
 	w.rows += rows
 	w.partial = batch.Partial
-	maps.Copy(w.marks, batch.Marks)
+	w.marks.Merge(batch.Marks)
 	w.meter.written(rows, batch.Progress)
 	return nil
 }

@@ -3,7 +3,6 @@ package route
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -35,7 +34,7 @@ func (r *Router) newPlan(statement *change.DDL) *plan {
 // it has committed a request to copy a table again.
 func (r *Router) Alter(ctx context.Context, statement *change.DDL, update checkpoint.Entries) error {
 	p := r.newPlan(statement)
-	maps.Copy(p.marks, update)
+	p.marks.Merge(update)
 	if err := p.build(); err != nil {
 		return err
 	}

@@ -66,3 +66,18 @@ func finish(b *testing.B, source, target *testenv.MySQL) {
 	}
 	target.Kill()
 }
+
+// replicaPeer times MySQL's own replica, from the image to the source's head, unless
+// peers are off.
+func replicaPeer(b *testing.B, source *testenv.MySQL, image testenv.Image) []peer {
+	if !*peers {
+		return nil
+	}
+	replica := startServer(b, image)
+	took := timed(func() {
+		replica.Follow(b, source)
+		replica.AwaitReplica(b, source)
+	})
+	finish(b, source, replica)
+	return []peer{{"replica, 16 workers", took}}
+}

@@ -27,14 +27,5 @@ func BenchmarkW1(b *testing.B) {
 	millrace, took := runMillrace(b, replicationFile(b, source, target, uuid+":1"))
 	finish(b, source, target)
 
-	var others []peer
-	if *peers {
-		replica := startServer(b, before)
-		others = append(others, peer{"replica, 16 workers", timed(func() {
-			replica.Follow(b, source)
-			replica.AwaitReplica(b, source)
-		})})
-		finish(b, source, replica)
-	}
-	report(b, transactions*changesPerTransaction, "changes", millrace, took, others...)
+	report(b, transactions*changesPerTransaction, "changes", millrace, took, replicaPeer(b, source, before)...)
 }

@@ -26,16 +26,7 @@ func BenchmarkW4(b *testing.B) {
 	millrace, took := runMillrace(b, file)
 	checkLake(b, source, file)
 
-	var others []peer
-	if *peers {
-		replica := startServer(b, before)
-		others = append(others, peer{"replica, 16 workers", timed(func() {
-			replica.Follow(b, source)
-			replica.AwaitReplica(b, source)
-		})})
-		finish(b, source, replica)
-	}
-	report(b, transactions*changesPerTransaction, "changes", millrace, took, others...)
+	report(b, transactions*changesPerTransaction, "changes", millrace, took, replicaPeer(b, source, before)...)
 }
 
 // awaitIdle restarts a server, which ends the flushing and purging after a load.
